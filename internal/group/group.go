@@ -1,0 +1,96 @@
+// Package group defines the connector's two seams, Membership and Store, and
+// the claims and leases that pass through them. It does no I/O.
+package group
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+)
+
+// ErrNotOwner refuses a commit, ack or seek for a partition that this member
+// does not hold, or did not hold without a break.
+var ErrNotOwner = errors.New("this member does not own the partition")
+
+// Pattern says how to read a Subscription. The values are those in the JVM
+// consumer's registration.
+type Pattern string
+
+// The three kinds of subscription.
+const (
+	Static    Pattern = "static"
+	Whitelist Pattern = "white_list"
+	Blacklist Pattern = "black_list"
+)
+
+// Subscription is what a member wants to read.
+type Subscription struct {
+	Pattern Pattern
+	// Streams maps each topic, or the one regular expression, to a stream count.
+	Streams map[string]int
+}
+
+// Shares maps partitions to the number of the stream that reads each.
+type Shares map[kafka.TopicPartition]int
+
+// Target is what a member should hold now.
+type Target struct {
+	Shares Shares
+	// ReleaseTimeout bounds the wait for messages in hand from partitions that
+	// are no longer in Shares.
+	ReleaseTimeout time.Duration
+	// Pending says that the group has not yet told this member its share.
+	Pending bool
+}
+
+// Events is how a Membership reaches the connector. Both functions may be
+// called from any goroutine and never block.
+type Events struct {
+	// Wake asks for another round: the target has changed, a claim is lost, or
+	// a partition that could not be claimed has become free.
+	Wake func()
+	// Report tells the application of trouble that the member goes on through.
+	Report func(error)
+}
+
+// Membership decides who reads what. The connector's one loop calls Join and
+// then runs rounds: Target; Release for what it holds beyond the target, once
+// that is drained and committed; Claim for what it lacks. A round that fails
+// is run again after a pause. Only Partitions and MemberID are called from
+// other goroutines.
+type Membership interface {
+	// Join enters the group, or replaces the subscription of a member that is
+	// in it. It fails on what waiting cannot mend, or when ctx ends. From then
+	// on the Membership gets back into the group by itself.
+	Join(ctx context.Context, sub Subscription) error
+	// Target returns the share to hold. It does not wait for other members.
+	Target(ctx context.Context) (Target, error)
+	// Claim takes those of the wanted partitions that are free, and wakes the
+	// loop when others become so. Claims returned beside an error are held.
+	Claim(ctx context.Context, want Shares) ([]*Claim, error)
+	// Release gives claims up, lost ones included. After an error the
+	// Membership finishes the job itself in a later round.
+	Release(ctx context.Context, claims []*Claim) error
+	// Partitions lists a topic's partitions in order, none if it does not exist.
+	Partitions(ctx context.Context, topic string) ([]int32, error)
+	// MemberID is the name under which the group knows this member.
+	MemberID() string
+	// Close leaves the group, which frees every claim, and ends all goroutines.
+	Close(ctx context.Context) error
+}
+
+// Store keeps a group's offsets. An offset is always the next one to read.
+// It is safe for concurrent use; the connector makes one Commit at a time.
+type Store interface {
+	// Read returns the stored offsets, leaving out partitions that have none.
+	// Offsets returned beside an error are good, but then absence proves nothing.
+	Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error)
+	// Commit writes offsets and returns the reason for each one that is not
+	// known to be written. A claim that the fence refuses is marked lost, and
+	// its error matches ErrNotOwner.
+	Commit(ctx context.Context, offsets map[*Claim]int64) map[*Claim]error
+	// Expires reports whether offsets vanish unless they are written again.
+	Expires() bool
+}

@@ -1,0 +1,52 @@
+package group
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// origin turns instants into durations, which fit an atomic and cost one
+// reading of the monotonic clock.
+var origin = time.Now()
+
+// Lease is the time until which the server cannot have expired one session.
+// It may lapse and be renewed any number of times, until it is ended.
+type Lease struct {
+	until atomic.Int64 // nanoseconds from origin
+	ctx   context.Context
+	end   context.CancelFunc
+
+	mu      sync.Mutex
+	renewed chan struct{}
+}
+
+// NewLease returns a lease that is not valid until its first Renew.
+func NewLease() *Lease {
+	ctx, end := context.WithCancel(context.Background())
+	return &Lease{ctx: ctx, end: end, renewed: make(chan struct{})}
+}
+
+// Valid reads the clock on every call, because a flag set by a timer is stale
+// in a process that has just been thawed. It does not look at End: claims do.
+func (l *Lease) Valid() bool { return int64(time.Since(origin)) < l.until.Load() }
+
+// Renew extends the lease. Count until from when the request was sent.
+func (l *Lease) Renew(until time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.until.Store(max(l.until.Load(), int64(until.Sub(origin))))
+	close(l.renewed)
+	l.renewed = make(chan struct{})
+}
+
+// Renewed returns a channel that the next Renew closes. Take it before Valid.
+func (l *Lease) Renewed() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.renewed
+}
+
+// End loses every claim on the lease.
+func (l *Lease) End() { l.end() }
