@@ -132,7 +132,7 @@ func write[T any](ctx context.Context, s *Session, call func() (T, error)) (T, e
 
 // absolute checks a path and puts the chroot before it.
 func (s *Session) absolute(path string) (string, error) {
-	if err := checkPath(path); err != nil {
+	if err := CheckPath(path); err != nil {
 		return "", err
 	}
 	if path == "/" && s.ensemble.Chroot != "" {

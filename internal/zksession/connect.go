@@ -50,7 +50,7 @@ func parseConnect(s string) (Ensemble, error) {
 	var e Ensemble
 	if chroot = strings.TrimRight(chroot, "/"); chroot != "" {
 		e.Chroot = "/" + chroot
-		if err := checkPath(e.Chroot); err != nil {
+		if err := CheckPath(e.Chroot); err != nil {
 			return Ensemble{}, fmt.Errorf("chroot: %w", err)
 		}
 	}
@@ -94,8 +94,8 @@ func parseHost(s string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// checkPath applies the server's rules, which the library skips in a multi.
-func checkPath(path string) error {
+// CheckPath applies the server's rules for paths, which the library skips in a multi.
+func CheckPath(path string) error {
 	if path == "/" {
 		return nil
 	}
