@@ -1,0 +1,148 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Kind says what a coordinator is sought for.
+type Kind int8
+
+// The values are the protocol's.
+const (
+	Group       Kind = 0
+	Transaction Kind = 1
+)
+
+func (k Kind) String() string {
+	if k == Transaction {
+		return "transactional id"
+	}
+	return "group"
+}
+
+type coordinatorKey struct {
+	kind Kind
+	id   string
+}
+
+// Coordinator looks up the coordinator of a group or a transactional id. While
+// there is none, it keeps trying for up to the Timeout; a denial comes back at
+// once and matches ErrAuthorization. The first lookup on a cluster makes the
+// brokers create their internal topic: see HasOffsetsTopic.
+func (c *Cluster) Coordinator(ctx context.Context, kind Kind, id string) (node Node, err error) {
+	err = c.persist(ctx, func(ctx context.Context) (err error) {
+		node, err = c.findCoordinator(ctx, coordinatorKey{kind, id})
+		return err
+	})
+	return node, err
+}
+
+// HasOffsetsTopic reports whether OffsetsTopic may exist. If not, the brokers
+// know no group, and asking about one would create the topic.
+func (c *Cluster) HasOffsetsTopic(ctx context.Context) (bool, error) {
+	m, err := c.Metadata(ctx, []string{OffsetsTopic})
+	if err != nil {
+		return false, err
+	}
+	return len(m.Partitions) > 0 || len(m.Errors) > 0, nil
+}
+
+// OnCoordinator is TryCoordinator, repeated for up to the Timeout while the
+// coordinator is unreachable, loading or elsewhere.
+func (c *Cluster) OnCoordinator(ctx context.Context, group string, fn func(*Conn) error) error {
+	return c.persist(ctx, func(ctx context.Context) error { return c.TryCoordinator(ctx, group, 0, fn) })
+}
+
+// TryCoordinator is Call on a group's coordinator, which may hold its answer
+// for wait beyond the Timeout. fn must return the response's error code: unless
+// that shows the coordinator to be in place, the next call looks it up again.
+func (c *Cluster) TryCoordinator(ctx context.Context, group string, wait time.Duration, fn func(*Conn) error) (err error) {
+	key := coordinatorKey{Group, group}
+	c.mu.Lock()
+	node, ok := c.coordinators[key]
+	c.mu.Unlock()
+	if !ok {
+		if node, err = c.findCoordinator(ctx, key); err != nil {
+			return err
+		}
+	}
+	err = c.call(ctx, node.Addr, wait, fn)
+	if Transient(err) {
+		c.mu.Lock()
+		delete(c.coordinators, key)
+		c.mu.Unlock()
+	}
+	return err
+}
+
+// Transient reports whether the same request to a coordinator may soon succeed.
+func Transient(err error) bool {
+	if err == nil || Fatal(err) || isAny(err, ErrClosed, ErrUnsupported) {
+		return false
+	}
+	if _, answered := errors.AsType[sarama.KError](err); !answered {
+		return true
+	}
+	return isAny(err, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
+		sarama.ErrNotCoordinatorForConsumer, sarama.ErrRequestTimedOut, sarama.ErrUnstableOffsetCommit)
+}
+
+// persist repeats try while it fails transiently, for up to the Timeout.
+func (c *Cluster) persist(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := c.bound(ctx, c.opts.Timeout)
+	defer cancel()
+	var backoff Backoff
+	var last error
+	for {
+		err := try(ctx)
+		if !Transient(err) {
+			return err
+		}
+		if last == nil || ctx.Err() == nil {
+			last = err // an attempt that was cut short says less than the one before
+		}
+		if !backoff.Wait(ctx) {
+			if cause := context.Cause(ctx); !errors.Is(last, cause) {
+				return fmt.Errorf("%w: %w", cause, last)
+			}
+			return last
+		}
+	}
+}
+
+func (c *Cluster) findCoordinator(ctx context.Context, key coordinatorKey) (Node, error) {
+	node, err := askAny(ctx, c, func(conn *Conn) (Node, error) {
+		version, err := conn.Pick(kmsg.FindCoordinator, 1)
+		if err != nil {
+			return Node{}, err
+		}
+		if key.kind == Transaction && version == 0 {
+			return Node{}, fmt.Errorf("%w: transactions need Kafka 0.11", ErrUnsupported)
+		}
+		resp, err := conn.FindCoordinator(&sarama.FindCoordinatorRequest{
+			Version: version, CoordinatorKey: key.id, CoordinatorType: sarama.CoordinatorType(key.kind),
+		})
+		switch {
+		case err != nil:
+			return Node{}, err
+		case resp.Err != sarama.ErrNoError:
+			return Node{}, CodeError(resp.Err)
+		case resp.Coordinator == nil || resp.Coordinator.ID() < 0:
+			return Node{}, sarama.ErrConsumerCoordinatorNotAvailable
+		}
+		return Node{ID: resp.Coordinator.ID(), Addr: resp.Coordinator.Addr()}, nil
+	})
+	if err != nil {
+		return Node{}, fmt.Errorf("find the coordinator of %s %q: %w", key.kind, key.id, err)
+	}
+	c.mu.Lock()
+	c.coordinators[key] = node
+	c.mu.Unlock()
+	return node, nil
+}
