@@ -1,0 +1,79 @@
+package records
+
+import "math"
+
+// Scan walks the headers in data, which a broker served for offset from. It
+// returns the length of the prefix that holds whole messages and batches, and
+// the offset that follows them. A cut-off tail is no error. If nothing whole
+// reaches from, the results are 0 and from.
+//
+// With an error, whole and next describe the sound part before the damage.
+// Offsets have no checksum, so Scan checks them against their neighbours: a
+// wrong one must not make the consumer skip messages.
+func Scan(data []byte, from int64) (whole int, next int64, err error) {
+	return ScanBefore(data, from, math.MaxInt64)
+}
+
+// ScanBefore is Scan for a log that is known to end at offset end. It also
+// refuses a jump to an offset beyond that.
+func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error) {
+	var sound, previous mark // after the last accepted entry, and before it
+	for rest := data; len(rest) >= bodyAt; rest = data[sound.size:] {
+		size, offset := EntrySize(rest), int64At(rest, 0)
+		if size < minEntrySize {
+			return sound.result(from, corrupt("impossible length %d", size-bodyAt))
+		}
+		if offset < 0 || offset > maxOffset {
+			return sound.result(from, corrupt("impossible offset %d", offset))
+		}
+		if offset < sound.next {
+			err := errBackwards(offset, sound.next-1)
+			if offset > max(previous.next, from) {
+				// This offset fits the earlier ones: the last entry jumped.
+				return previous.result(from, err)
+			}
+			return sound.result(from, err)
+		}
+		if size > int64(len(rest)) {
+			break
+		}
+
+		last, wrapper := offset, false
+		switch magic := rest[magicAt]; magic {
+		case 0, 1:
+			// A compressed set carries the offset of its last message.
+			wrapper = rest[messageAttributesAt]&codecMask != 0
+		case 2:
+			if size < batchRecordsAt || int32At(rest, batchLastDeltaAt) < 0 {
+				return sound.result(from, corrupt("malformed batch header"))
+			}
+			last += int64(int32At(rest, batchLastDeltaAt))
+		default:
+			return sound.result(from, corrupt("unknown message format %d", magic))
+		}
+		if offset > max(sound.next, from) {
+			if last >= end {
+				return sound.result(from, corrupt("offset %d is beyond the log's end, %d", last, end))
+			}
+			if sound.size > 0 && sound.next <= from && !wrapper {
+				// A broker starts with the entry that holds from or follows it.
+				return 0, from, corrupt("offset %d was served for offset %d", sound.next-1, from)
+			}
+		}
+		previous, sound = sound, mark{sound.size + int(size), last + 1}
+	}
+	return sound.result(from, nil)
+}
+
+// mark is a boundary between two entries.
+type mark struct {
+	size int
+	next int64
+}
+
+func (m mark) result(from int64, err error) (int, int64, error) {
+	if m.next <= from {
+		return 0, from, err
+	}
+	return m.size, m.next, err
+}
