@@ -1,0 +1,83 @@
+// Package cli is the zkconsumer command: its flags, and what it prints.
+//
+// A command reads and writes only through its cobra.Command (InOrStdin,
+// OutOrStdout, ErrOrStderr) and ends when cmd.Context() does. To fail, it
+// returns an error, which Run prints once.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// Env is what the process gives to the command.
+type Env struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Version is what --version prints. If empty, the build information decides.
+	Version string
+}
+
+// exitStatus is the error of a command that has already said what is wrong.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Run runs one command line, without the program's name, and returns the exit
+// status.
+func Run(ctx context.Context, args []string, env Env) int {
+	stderr := &lockedWriter{w: env.Stderr}
+	root := newRootCommand(cmp.Or(env.Version, buildVersion()))
+	root.SetArgs(append([]string{}, args...)) // cobra reads os.Args for nil
+	root.SetIn(env.Stdin)
+	root.SetOut(env.Stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = fmt.Errorf("interrupted: %w", err)
+	}
+	_, _ = fmt.Fprintln(stderr, "zkconsumer:", safeLines(strings.TrimSpace(err.Error())))
+	return 1
+}
+
+func newRootCommand(version string) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "zkconsumer",
+		Short: "Consume Kafka as a ZooKeeper group, and look after such groups",
+		Example: `  zkconsumer topics --zookeeper zk1:2181 --create --topic orders --partitions 4
+  echo hello | zkconsumer produce --zookeeper zk1:2181 --topic orders
+  zkconsumer consume --zookeeper zk1:2181 --topic orders --from-beginning`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("zkconsumer {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+	// One command a line, by name.
+	)
+	return root
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
