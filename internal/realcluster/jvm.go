@@ -1,0 +1,124 @@
+package realcluster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// JVM says how to run a Java process. The zero value suits tests: a small heap,
+// the serial collector and only the quick compiler.
+type JVM struct {
+	// Fair leaves the JVM its own compiler and collector, with a 1 GB heap.
+	// Benchmarks must set it.
+	Fair bool
+	// Flags come last, so they win: "-Xmx2g", "-Dname=value".
+	Flags []string
+}
+
+func (j JVM) command(classpath, class string, args ...string) *exec.Cmd {
+	flags := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+	if j.Fair {
+		flags = []string{"-Xms1g", "-Xmx1g"}
+	}
+	common := []string{"-XX:-UsePerfData", "-XX:-PrintWarnings", "-Djava.net.preferIPv4Stack=true", "-Dfile.encoding=UTF-8"}
+	return exec.Command("java", slices.Concat(common, flags, j.Flags, []string{"-cp", classpath, class}, args)...)
+}
+
+// Tool is a run of a main class from a Kafka release.
+type Tool struct {
+	Version Version
+	Class   string // such as kafka.tools.ConsumerOffsetChecker
+	Args    []string
+	Stdin   io.Reader
+	JVM     JVM
+	// LogLevel is the level of Kafka's log on stderr. The default is WARN, as
+	// in Kafka's own scripts.
+	LogLevel string
+}
+
+// Command returns the tool's command without starting it. Unlike Run, it leaves
+// ending the process to the caller.
+func (t Tool) Command(ctx context.Context) (*exec.Cmd, error) {
+	classpath, err := Classpath(ctx, t.Version)
+	if err != nil {
+		return nil, err
+	}
+	return t.command(classpath)
+}
+
+func (t Tool) command(classpath string) (*exec.Cmd, error) {
+	dir, err := cached("logging", []byte(log4j1+log4j2), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "log4j.properties"), []byte(log4j1), 0o600); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, "log4j2.properties"), []byte(log4j2), 0o600)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("write the logging configuration: %w", err)
+	}
+	level := t.LogLevel
+	if level == "" {
+		level = "WARN"
+	}
+	jvm := t.JVM
+	jvm.Flags = append([]string{"-Dlog.level=" + level, "-Dlog4j2.disableJmx=true"}, jvm.Flags...)
+	cmd := jvm.command(dir+string(os.PathListSeparator)+classpath, t.Class, t.Args...)
+	cmd.Stdin = t.Stdin
+	return cmd, nil
+}
+
+// Run runs the tool to its end. A non-zero exit is in the Result, not an error.
+// When ctx ends the tool is killed, and its output comes with the error.
+func (t Tool) Run(ctx context.Context) (Result, error) {
+	cmd, err := t.Command(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	return capture(ctx, cmd)
+}
+
+// RunTool runs a main class of a Kafka release with the defaults of Tool.
+func RunTool(ctx context.Context, v Version, class string, args ...string) (Result, error) {
+	return Tool{Version: v, Class: class, Args: args}.Run(ctx)
+}
+
+const log4j1 = `log4j.rootLogger=${log.level}, stderr
+log4j.appender.stderr=org.apache.log4j.ConsoleAppender
+log4j.appender.stderr.Target=System.err
+log4j.appender.stderr.layout=org.apache.log4j.PatternLayout
+log4j.appender.stderr.layout.ConversionPattern=[%d] %p %m (%c)%n
+`
+
+const log4j2 = `rootLogger.level=${sys:log.level}
+rootLogger.appenderRef.stderr.ref=stderr
+appender.stderr.type=Console
+appender.stderr.name=stderr
+appender.stderr.target=SYSTEM_ERR
+appender.stderr.layout.type=PatternLayout
+appender.stderr.layout.pattern=[%d] %p %m (%c)%n
+`
+
+var propertyEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
+
+// writeProperties writes a Java properties file. Later layers win, and an empty
+// value takes a key out.
+func writeProperties(path string, layers ...map[string]string) error {
+	merged := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	var text strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(merged)) {
+		if merged[key] != "" {
+			text.WriteString(key + "=" + propertyEscaper.Replace(merged[key]) + "\n")
+		}
+	}
+	return os.WriteFile(path, []byte(text.String()), 0o600)
+}
