@@ -1,0 +1,117 @@
+package connector
+
+import (
+	"context"
+	"io"
+	"iter"
+	"log/slog"
+
+	metrics "github.com/rcrowley/go-metrics"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/settings"
+)
+
+// Config holds a consumer's properties, under the names that the JVM consumer
+// gives them, and in its fields what a file cannot hold. docs/configuration.md
+// lists the properties.
+//
+// The zero Config is empty and ready to use, and a copy made by assignment is
+// independent of the original. A Config must not be changed while another
+// goroutine uses it. Printing or logging one never shows a secret.
+type Config struct {
+	// Logger receives the connector's log. Nil discards it.
+	Logger *slog.Logger
+	// Metrics receives the metrics in docs/metrics.md. Connectors may share one.
+	Metrics metrics.Registry
+	// OnError is told of trouble that the connector goes on through.
+	OnError func(error)
+	// OnAssigned is told of partitions that this member has gained.
+	OnAssigned func(context.Context, []kafka.TopicPartition)
+	// OnRevoked is told of partitions about to be released. It may commit.
+	OnRevoked func(context.Context, []kafka.TopicPartition)
+	// OnLost is told of partitions that are already gone. It may not commit.
+	OnLost func(context.Context, []kafka.TopicPartition)
+
+	props settings.Props
+}
+
+// NewConfig returns a Config with zookeeper.connect and group.id set. An empty
+// argument sets nothing. Create checks both.
+func NewConfig(zookeeperConnect, groupID string) *Config {
+	c := new(Config)
+	if zookeeperConnect != "" {
+		c.props = c.props.With("zookeeper.connect", zookeeperConnect)
+	}
+	if groupID != "" {
+		c.props = c.props.With("group.id", groupID)
+	}
+	return c
+}
+
+// A LoadOption changes how LoadConfig and ReadConfig read properties.
+type LoadOption func(*loadOptions)
+
+type loadOptions struct{ prefix string }
+
+// WithPrefix keeps only the keys that begin with prefix, such as "kafka.", and
+// takes the prefix off them. It is an error if no key begins with it.
+func WithPrefix(prefix string) LoadOption {
+	return func(o *loadOptions) { o.prefix = prefix }
+}
+
+func collectLoadOptions(options []LoadOption) (o loadOptions) {
+	for _, apply := range options {
+		apply(&o)
+	}
+	return o
+}
+
+// LoadConfig reads a Java properties file of at most 1 MiB. It checks only the
+// syntax, so that Set can still complete or correct what the file says; Create
+// checks the values, and names the line of each bad one.
+func LoadConfig(path string, options ...LoadOption) (*Config, error) {
+	props, err := settings.Load(path, collectLoadOptions(options).prefix)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{props: props}, nil
+}
+
+// ReadConfig is LoadConfig for properties that are not in a file.
+func ReadConfig(r io.Reader, options ...LoadOption) (*Config, error) {
+	props, err := settings.Read(r, "", collectLoadOptions(options).prefix)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{props: props}, nil
+}
+
+// Set sets a property, without the white space around its value. A value that
+// the property can never have is an error and changes nothing. An unknown key
+// is kept for Get, and has no other effect.
+func (c *Config) Set(key, value string) error {
+	if err := settings.Check(key, value); err != nil {
+		return err
+	}
+	c.props = c.props.With(key, value)
+	return nil
+}
+
+// Get returns the value that was set or loaded for key, and whether there is
+// one. It does not return defaults.
+func (c *Config) Get(key string) (value string, ok bool) { return c.props.Get(key) }
+
+// All yields every key that was set or loaded, with its value. Unlike String,
+// it includes secrets and unknown keys.
+func (c *Config) All() iter.Seq2[string, string] { return c.props.All() }
+
+// String lists the known properties that are set, with secrets hidden.
+func (c *Config) String() string { return c.props.String() }
+
+// LogValue makes log/slog print what String returns.
+func (c *Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
+
+func (c *Config) resolve() (settings.Settings, []settings.Warning, error) {
+	return settings.Resolve(c.props)
+}
