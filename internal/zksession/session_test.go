@@ -52,7 +52,7 @@ func TestBadServersDoNotHideAGoodOne(t *testing.T) {
 	s := open(t, Options{
 		Connect:        strings.Join([]string{"gone.invalid", silent, closedPort(t), server.Addr()}, ","),
 		SessionTimeout: 20 * time.Second, ConnectTimeout: 20 * time.Second,
-		OnEvent:        func(e Event) { events <- e },
+		OnEvent: func(e Event) { events <- e },
 		LookupHost: func(_ context.Context, host string) ([]string, error) {
 			if host == "gone.invalid" {
 				return nil, errors.New("no such host")
@@ -106,8 +106,8 @@ func TestExpiryEndsTheSessionForGood(t *testing.T) {
 	}
 	receive(t, s.Done())
 	s.Close()
-	if _, written := server.Get("/stale"); written || !errors.Is(s.Err(), ErrExpired) || len(server.Sessions()) != 0 {
-		t.Fatalf("written %v, Err %v, sessions %v", written, s.Err(), server.Sessions())
+	if _, written := server.Get("/stale"); written || !errors.Is(s.Err(), ErrExpired) || server.ExpireSessions() != 0 {
+		t.Fatalf("written %v, Err %v, or a second session was opened", written, s.Err())
 	}
 }
 

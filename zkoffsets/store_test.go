@@ -1,0 +1,210 @@
+package zkoffsets
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/zkconsumer/zkconsumer/internal/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zksession"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const billing zkgroup.Group = "billing"
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func orders(partition int) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: "orders", Partition: int32(partition)}
+}
+
+type member struct {
+	*Store
+	t      *testing.T
+	server *fakezk.Server
+	zk     *zksession.Session
+}
+
+func firstMember(t *testing.T) *member {
+	t.Helper()
+	server, err := fakezk.Start()
+	check(t, err)
+	t.Cleanup(server.Close)
+	return join(t, server)
+}
+
+func join(t *testing.T, server *fakezk.Server) *member {
+	t.Helper()
+	zk, err := zksession.Dial(t.Context(), zksession.Options{Connect: server.Addr(), SessionTimeout: time.Minute})
+	check(t, err)
+	t.Cleanup(zk.Close)
+	store := NewStore(string(billing), func(context.Context) (*zksession.Session, error) { return zk, nil })
+	return &member{Store: store, t: t, server: server, zk: zk}
+}
+
+// claim takes a partition as a member of ours does.
+func (m *member) claim(partition int) *group.Claim {
+	m.t.Helper()
+	tp := orders(partition)
+	check(m.t, m.zk.EnsurePath(m.t.Context(), billing.TopicOwners(tp.Topic), billing.Epoch(tp)))
+	stats, err := m.zk.Multi(m.t.Context(),
+		zksession.CreateOp(billing.Owner(tp), nil, zksession.Ephemeral),
+		zksession.SetOp(billing.Owner(tp), []byte("thread-0"), 0),
+		zksession.SetOp(billing.Epoch(tp), nil, zksession.AnyVersion))
+	check(m.t, err)
+	c := group.NewClaim(group.NewLease(), tp, 0)
+	c.Epoch = stats[2].Version
+	return c
+}
+
+func (m *member) commit(c *group.Claim, offset int64) error {
+	return m.Commit(m.t.Context(), map[*group.Claim]int64{c: offset})[c]
+}
+
+func (m *member) wantStored(partition int, want string) {
+	m.t.Helper()
+	if got, _ := m.server.Get("/consumers/billing/offsets/orders/" + strconv.Itoa(partition)); string(got) != want {
+		m.t.Fatalf("partition %d holds %q, want %q", partition, got, want)
+	}
+}
+
+func TestOutsideChangesAreNoLossOfOwnership(t *testing.T) {
+	m := firstMember(t)
+	c := m.claim(0)
+	for i, interfere := range []func() error{
+		func() error { return nil },
+		func() error { return m.server.Put(billing.Offset(orders(0)), []byte("junk")) },
+		func() error { return m.server.Delete(billing.Offset(orders(0))) },
+		func() error { return m.zk.DeleteTree(t.Context(), billing.Offsets()) },
+	} {
+		check(t, interfere())
+		check(t, m.commit(c, int64(i)))
+		m.wantStored(0, strconv.Itoa(i))
+	}
+}
+
+func TestFence(t *testing.T) {
+	owner := billing.Owner(orders(0))
+	for name, successor := range map[string]func(*testing.T, *member){
+		"nobody":      func(*testing.T, *member) {},
+		"a JVM peer":  func(t *testing.T, m *member) { check(t, m.zk.Create(t.Context(), owner, nil, zksession.Ephemeral)) },
+		"one of ours": func(_ *testing.T, m *member) { m.claim(0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := firstMember(t)
+			taken, kept := m.claim(0), m.claim(1)
+			check(t, m.commit(taken, 5))
+			check(t, m.server.Delete(owner))
+			successor(t, join(t, m.server))
+
+			failed := m.Commit(t.Context(), map[*group.Claim]int64{taken: 6, kept: 7})
+			if len(failed) != 1 || !errors.Is(failed[taken], group.ErrNotOwner) || !taken.Lost() || kept.Lost() {
+				t.Fatalf("failed %v; lost %v and %v", failed, taken.Lost(), kept.Lost())
+			}
+			m.wantStored(0, "5")
+			m.wantStored(1, "7")
+		})
+	}
+}
+
+func TestClaimLostWhileWaitingForTheSessionIsRefused(t *testing.T) {
+	m := firstMember(t)
+	c := m.claim(0)
+	m.Store = NewStore(string(billing), func(context.Context) (*zksession.Session, error) {
+		c.Lose()
+		return m.zk, nil
+	})
+	if err := m.commit(c, 1); !errors.Is(err, group.ErrNotOwner) {
+		t.Fatal(err)
+	}
+	m.wantStored(0, "")
+}
+
+func TestFailuresThatKeepTheClaim(t *testing.T) {
+	m := firstMember(t)
+	c := m.claim(0)
+	if err := m.commit(c, -1); err == nil {
+		t.Error("a negative offset was accepted")
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := m.Commit(ctx, map[*group.Claim]int64{c: 1})[c]; !errors.Is(err, context.Canceled) || c.Lost() {
+		t.Errorf("lost %v: %v", c.Lost(), err)
+	}
+	m.wantStored(0, "")
+}
+
+func TestLostReplyIsRetried(t *testing.T) {
+	m := firstMember(t)
+	c := m.claim(0)
+	var once sync.Once
+	m.server.Observe(func(path string) {
+		if path == billing.Offset(orders(0)) {
+			once.Do(m.server.Disconnect)
+		}
+	})
+	check(t, m.commit(c, 9))
+	m.wantStored(0, "9")
+}
+
+func TestLargeCommitsTakeFewTransactions(t *testing.T) {
+	m := firstMember(t)
+	offsets := map[*group.Claim]int64{}
+	var paths []string
+	for p := range 1000 {
+		offsets[m.claim(p)] = int64(p)
+		paths = append(paths, billing.Offset(orders(p)))
+	}
+	for _, round := range []string{"first", "second"} {
+		before := m.server.Requests()
+		if failed := m.Commit(t.Context(), offsets); len(failed) > 0 {
+			t.Fatal(failed)
+		}
+		if used := m.server.Requests() - before; round == "second" && used > 3 {
+			t.Errorf("the second commit took %d requests", used)
+		}
+		transactions := map[int64]bool{}
+		for p, node := range m.zk.GetAll(t.Context(), paths) {
+			m.wantStored(p, strconv.Itoa(p))
+			transactions[node.Stat.Mzxid] = true
+		}
+		if len(transactions) > 3 {
+			t.Errorf("the %s commit took %d transactions", round, len(transactions))
+		}
+	}
+}
+
+func TestReadNamesDamageBesideGoodOffsets(t *testing.T) {
+	m := firstMember(t)
+	partitions := []kafka.TopicPartition{orders(99)}
+	for p, data := range []string{"0", "9223372036854775807", "-1", "", "12\n", "1e3"} {
+		check(t, m.server.Put(billing.Offset(orders(p)), []byte(data)))
+		partitions = append(partitions, orders(p))
+	}
+	got, err := m.Read(t.Context(), partitions)
+	if want := map[kafka.TopicPartition]int64{orders(0): 0, orders(1): 1<<63 - 1}; !maps.Equal(got, want) || err == nil {
+		t.Fatalf("%v, %v", got, err)
+	}
+	for _, tp := range partitions {
+		damaged := tp.Partition >= 3 && tp.Partition <= 5
+		if strings.Contains(err.Error(), billing.Offset(tp)+":") != damaged {
+			t.Errorf("%v: damaged is %v, but the error is: %v", tp, damaged, err)
+		}
+	}
+}
