@@ -34,23 +34,13 @@ type coordinatorKey struct {
 // Coordinator looks up the coordinator of a group or a transactional id. While
 // there is none, it keeps trying for up to the Timeout; a denial comes back at
 // once and matches ErrAuthorization. The first lookup on a cluster makes the
-// brokers create their internal topic: see HasOffsetsTopic.
+// brokers create their internal topic: see MayKnowGroup.
 func (c *Cluster) Coordinator(ctx context.Context, kind Kind, id string) (node Node, err error) {
 	err = c.persist(ctx, func(ctx context.Context) (err error) {
 		node, err = c.findCoordinator(ctx, coordinatorKey{kind, id})
 		return err
 	})
 	return node, err
-}
-
-// HasOffsetsTopic reports whether OffsetsTopic may exist. If not, the brokers
-// know no group, and asking about one would create the topic.
-func (c *Cluster) HasOffsetsTopic(ctx context.Context) (bool, error) {
-	m, err := c.Metadata(ctx, []string{OffsetsTopic})
-	if err != nil {
-		return false, err
-	}
-	return len(m.Partitions) > 0 || len(m.Errors) > 0, nil
 }
 
 // OnCoordinator is TryCoordinator, repeated for up to the Timeout while the
