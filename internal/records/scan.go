@@ -20,6 +20,9 @@ func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error)
 	var sound, previous mark // after the last accepted entry, and before it
 	for rest := data; len(rest) >= bodyAt; rest = data[sound.size:] {
 		size, offset := EntrySize(rest), int64At(rest, 0)
+		if offset == -1 && size > int64(len(rest)) {
+			break // padding, from a broker that converts to an older format
+		}
 		if size < minEntrySize {
 			return sound.result(from, corrupt("impossible length %d", size-bodyAt))
 		}

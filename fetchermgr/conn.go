@@ -1,0 +1,99 @@
+package fetchermgr
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/broker"
+)
+
+// readBuffer is for headers and small chunks. Large chunks bypass it.
+const readBuffer = 32 << 10
+
+// conn is one connection to a broker.
+type conn struct {
+	socket  net.Conn
+	unhook  func() bool
+	version int16
+	in      *bufio.Reader
+	// patience is how long the next read may take. It limits silence, not the
+	// whole response, which a slow link may need long for.
+	patience time.Duration
+
+	format      *kmsg.RequestFormatter
+	frame       []byte
+	correlation int32
+}
+
+// dial returns a connection that is closed when ctx ends.
+func dial(ctx context.Context, cluster *broker.Cluster, addr, clientID string) (*conn, error) {
+	socket, versions, err := cluster.Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{socket: socket, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))}
+	c.in = bufio.NewReaderSize(c, readBuffer)
+	c.unhook = context.AfterFunc(ctx, c.interrupt)
+	if c.version, err = versions.Pick(kmsg.Fetch, maxVersion); err != nil {
+		c.close()
+		return nil, fmt.Errorf("broker %s: %w", addr, err)
+	}
+	return c, nil
+}
+
+// interrupt may be called from any goroutine.
+func (c *conn) interrupt() { _ = c.socket.Close() }
+
+func (c *conn) close() {
+	c.unhook()
+	c.interrupt()
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	if err := c.socket.SetReadDeadline(time.Now().Add(c.patience)); err != nil {
+		return 0, err
+	}
+	return c.socket.Read(p)
+}
+
+// send writes req and waits for the answer to begin, which the broker may put
+// off by wait. It returns the size of the body, which is next to be read.
+func (c *conn) send(req kmsg.Request, timeout, wait time.Duration) (int, error) {
+	c.correlation++
+	c.frame = c.format.AppendRequest(c.frame[:0], req, c.correlation)
+	if err := c.socket.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
+		return 0, err
+	}
+	if _, err := c.socket.Write(c.frame); err != nil {
+		return 0, err
+	}
+	c.patience = timeout + wait
+	const headerSize = 8 // the frame's size and the correlation id
+	header, err := c.in.Peek(headerSize)
+	if err != nil {
+		return 0, hungUp(err)
+	}
+	c.patience = timeout
+	size, correlation := int32(binary.BigEndian.Uint32(header)), int32(binary.BigEndian.Uint32(header[4:]))
+	if size < 4 || correlation != c.correlation {
+		return 0, errMalformed
+	}
+	_, err = c.in.Discard(headerSize)
+	return int(size) - 4, err
+}
+
+// hungUp puts a bare EOF into words.
+func hungUp(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("it closed the connection (%w)", io.ErrUnexpectedEOF)
+	}
+	return err
+}
