@@ -107,10 +107,10 @@ func (c *Config) Get(key string) (value string, ok bool) { return c.props.Get(ke
 func (c *Config) All() iter.Seq2[string, string] { return c.props.All() }
 
 // String lists the known properties that are set, with secrets hidden.
-func (c *Config) String() string { return c.props.String() }
+func (c Config) String() string { return c.props.String() }
 
 // LogValue makes log/slog print what String returns.
-func (c *Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
+func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
 func (c *Config) resolve() (settings.Settings, []settings.Warning, error) {
 	return settings.Resolve(c.props)

@@ -35,8 +35,7 @@ func (ps Problems) Error() string {
 	if len(ps) == 1 {
 		return ps[0].Error()
 	}
-	text := fmt.Sprintf("%d problems in the configuration:", len(ps))
-	lines := []string{text}
+	lines := []string{fmt.Sprintf("%d problems in the configuration:", len(ps))}
 	for _, p := range ps {
 		lines = append(lines, p.Error())
 	}

@@ -14,11 +14,11 @@ import (
 
 // Props are properties as they were given, with their origins. The zero value
 // is empty. Props never change, so copies are independent.
-type Props struct{ entries []entry }
+type Props struct{ entries hidden[[]entry] }
 
 type entry struct {
 	key   string
-	value hidden[string]
+	value string
 	file  string
 	line  int // 0 if set by code
 }
@@ -41,19 +41,19 @@ func Read(r io.Reader, name, prefix string) (Props, error) {
 	if err != nil {
 		return Props{}, fmt.Errorf("%s: %w", where, err)
 	}
-	var p Props
+	var entries []entry
 	for _, e := range parsed {
 		if key, ok := strings.CutPrefix(e.Key, prefix); ok {
 			if prefix != "" {
 				key = strings.TrimPrefix(key, ".")
 			}
-			p.entries = append(p.entries, entry{key, hide(strings.TrimSpace(e.Value)), name, e.Line})
+			entries = append(entries, entry{key, strings.TrimSpace(e.Value), name, e.Line})
 		}
 	}
-	if prefix != "" && len(p.entries) == 0 {
+	if prefix != "" && len(entries) == 0 {
 		return Props{}, fmt.Errorf("%s: no key begins with the prefix %q", where, prefix)
 	}
-	return p, nil
+	return Props{hide(entries)}, nil
 }
 
 // Collect makes Props of keys and values, unchecked.
@@ -67,15 +67,15 @@ func Collect(all iter.Seq2[string, string]) Props {
 
 // With returns p with key set to value, unchecked.
 func (p Props) With(key, value string) Props {
-	rest := slices.DeleteFunc(slices.Clone(p.entries), func(e entry) bool { return e.key == key })
-	return Props{append(rest, entry{key: key, value: hide(strings.TrimSpace(value))})}
+	rest := slices.DeleteFunc(slices.Clone(p.entries.get()), func(e entry) bool { return e.key == key })
+	return Props{hide(append(rest, entry{key: key, value: strings.TrimSpace(value)}))}
 }
 
 // Get returns the last value given for key. It knows no defaults.
 func (p Props) Get(key string) (string, bool) {
-	for _, e := range slices.Backward(p.entries) {
+	for _, e := range slices.Backward(p.entries.get()) {
 		if e.key == key {
-			return e.value.get(), true
+			return e.value, true
 		}
 	}
 	return "", false
@@ -85,8 +85,8 @@ func (p Props) Get(key string) (string, bool) {
 func (p Props) All() iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		last := p.last()
-		for i, e := range p.entries {
-			if last[e.key] == i && !yield(e.key, e.value.get()) {
+		for i, e := range p.entries.get() {
+			if last[e.key] == i && !yield(e.key, e.value) {
 				return
 			}
 		}
@@ -95,8 +95,8 @@ func (p Props) All() iter.Seq2[string, string] {
 
 // last maps each key to the index of the entry that counts.
 func (p Props) last() map[string]int {
-	last := make(map[string]int, len(p.entries))
-	for i, e := range p.entries {
+	last := make(map[string]int, len(p.entries.get()))
+	for i, e := range p.entries.get() {
 		last[e.key] = i
 	}
 	return last

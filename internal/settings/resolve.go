@@ -49,10 +49,10 @@ type resolver struct {
 
 func resolve(p Props, needGroup bool) *resolver {
 	r := &resolver{given: map[string]entry{}, values: map[string]string{}, refused: map[string]bool{}}
-	for _, e := range p.entries {
+	for _, e := range p.entries.get() {
 		earlier, repeated := r.given[e.key]
 		r.given[e.key] = e
-		if repeated && byName[e.key] != nil && earlier.value.get() != e.value.get() {
+		if repeated && byName[e.key] != nil && earlier.value != e.value {
 			r.warn(Risky, e.key, "overrides a different value on line %d", earlier.line)
 		}
 	}
@@ -184,7 +184,7 @@ func (r *resolver) has(key string) bool {
 	return ok
 }
 
-func (r *resolver) raw(key string) string { return r.given[key].value.get() }
+func (r *resolver) raw(key string) string { return r.given[key].value }
 
 func (r *resolver) warn(kind Kind, key, format string, args ...any) {
 	e := r.given[key]

@@ -48,6 +48,9 @@ func (r *resolver) checkGroup() {
 			r.warn(Risky, key, "taken literally%s", habit(value))
 		}
 	}
+	if hint := habit(r.ConsumerID); hint != "" {
+		r.warn(Risky, "consumer.id", "taken literally%s", hint)
+	}
 	r.ClientID = cmp.Or(r.ClientID, r.GroupID, "zkconsumer")
 
 	if len(r.skippedAssignors) > 0 {
