@@ -70,7 +70,8 @@ func newRootCommand(version string) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-	// One command a line, by name.
+		// One command a line, by name.
+		newCheckConfigCommand(),
 	)
 	return root
 }
