@@ -79,7 +79,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	case c.kraft() && (c.opts.Chroot != "" || c.opts.Ensemble != nil):
 		return errors.New("it does not use ZooKeeper")
 	}
-	if c.dir, err = os.MkdirTemp("", "realcluster-kafka-"); err != nil {
+	if c.dir, err = tempDir("kafka"); err != nil {
 		return err
 	}
 	if c.kraft() {

@@ -38,6 +38,9 @@ type Tool struct {
 	Args    []string
 	Stdin   io.Reader
 	JVM     JVM
+	// Sources, by file name, are compiled against the release and put on the
+	// class path. The classes are cached.
+	Sources map[string]string
 	// LogLevel is the level of Kafka's log on stderr. The default is WARN, as
 	// in Kafka's own scripts.
 	LogLevel string
@@ -49,6 +52,13 @@ func (t Tool) Command(ctx context.Context) (*exec.Cmd, error) {
 	classpath, err := Classpath(ctx, t.Version)
 	if err != nil {
 		return nil, err
+	}
+	if len(t.Sources) > 0 {
+		classes, err := compile(ctx, t.Version, classpath, t.Sources)
+		if err != nil {
+			return nil, err
+		}
+		classpath = classes + string(os.PathListSeparator) + classpath
 	}
 	return t.command(classpath)
 }

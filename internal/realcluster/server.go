@@ -10,8 +10,8 @@ import (
 	"sync"
 )
 
-// server is what ZooKeeper servers and brokers have in common: a directory and
-// a JVM that can be started again.
+// server is what ZooKeeper servers, brokers and hosts have in common: a
+// directory, and a JVM that logs there and can be started again.
 type server struct {
 	name string
 	dir  string
@@ -26,7 +26,10 @@ func (s *server) launch(cmd *exec.Cmd) error {
 		return err
 	}
 	defer log.Close()
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, log, log
+	cmd.Dir, cmd.Stderr = s.dir, log
+	if cmd.Stdout == nil {
+		cmd.Stdout = log
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.proc != nil && s.proc.alive() {

@@ -10,8 +10,8 @@ import (
 // patience bounds every wait. It is sized for an overloaded machine.
 const patience = 2 * time.Minute
 
-// errExited ends a wait early: the process that it waits for is gone.
-var errExited = errors.New("the process has exited")
+// errExited ends a wait early: what it waits for is gone.
+var errExited = errors.New("it has exited")
 
 // await polls check until it returns nil, and otherwise reports its last error.
 func await(ctx context.Context, what string, check func() error) error {

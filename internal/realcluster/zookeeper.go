@@ -67,7 +67,7 @@ func (z *ZooKeeper) start(ctx context.Context) (err error) {
 	if z.classpath, err = jars(ctx, zooKeeperPom); err != nil {
 		return err
 	}
-	if z.dir, err = os.MkdirTemp("", "realcluster-zookeeper-"); err != nil {
+	if z.dir, err = tempDir("zookeeper"); err != nil {
 		return err
 	}
 	for id := 1; id <= max(z.opts.Servers, 1); id++ {
