@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Earliest and Latest stand for the two ends of a partition's log wherever an
@@ -40,4 +41,18 @@ func Sorted[V any](m map[TopicPartition]V) []TopicPartition {
 type Header struct {
 	Key   string
 	Value []byte
+}
+
+// Brief names partitions for a log line or an error, the first few in full.
+func Brief(partitions []TopicPartition) string {
+	const most = 12
+	names := make([]string, 0, most)
+	for _, tp := range partitions[:min(len(partitions), most)] {
+		names = append(names, tp.String())
+	}
+	text := strings.Join(names, ", ")
+	if len(partitions) > most {
+		text += " and " + strconv.Itoa(len(partitions)-most) + " more"
+	}
+	return text
 }

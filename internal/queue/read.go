@@ -1,0 +1,306 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/records"
+)
+
+// Visit receives messages of one run under the queue's mutex. It must copy
+// the records, though not the bytes that they point to.
+type Visit func([]records.Record, *Run)
+
+// BeginLoop reserves the queue for Turn until EndLoop.
+func (q *Queue) BeginLoop() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.busy || q.looping {
+		return ErrConcurrentUse
+	}
+	q.looping = true
+	return nil
+}
+
+// EndLoop leaves the last message unfinished.
+func (q *Queue) EndLoop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.looping = false
+	q.abandon()
+}
+
+// Turn hands the loop its next message.
+func (q *Queue) Turn(ctx context.Context, visit Visit) error {
+	q.mu.Lock()
+	err := q.ask(ctx)
+	if err == nil {
+		q.take(1, visit)
+	}
+	q.mu.Unlock()
+	return err
+}
+
+// Take waits for one message, then hands out up to limit of those that are
+// ready. With a limit of 0 it only waits.
+func (q *Queue) Take(ctx context.Context, limit int, visit Visit) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.looping {
+		return ErrConcurrentUse
+	}
+	if err := q.ask(ctx); err != nil {
+		return err
+	}
+	for limit > 0 {
+		limit -= q.take(limit, visit)
+		if limit > 0 && !q.advance() {
+			break
+		}
+	}
+	return nil
+}
+
+// Peek waits for a message and shows it, finishing and consuming nothing.
+func (q *Queue) Peek(ctx context.Context, visit Visit) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.busy {
+		return ErrConcurrentUse
+	}
+	q.asked = true
+	if err := q.await(ctx); err != nil {
+		return err
+	}
+	c := &q.cursor
+	visit(c.records[c.pos:c.pos+1], c.sink.run)
+	return nil
+}
+
+// SetTimeout replaces Options.Timeout for later reads.
+func (q *Queue) SetTimeout(timeout time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.opts.Timeout = timeout
+}
+
+// Finish does to the messages in hand what asking for more would.
+func (q *Queue) Finish() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.finishInHand()
+}
+
+// Abandon says that the reader will not finish what it holds, unless it asks again.
+func (q *Queue) Abandon() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.abandon()
+}
+
+func (q *Queue) abandon() {
+	q.abandoned = q.opts.Mode == AckNext
+	q.announce()
+}
+
+// ask finishes what is in hand and waits until a message may be handed out.
+func (q *Queue) ask(ctx context.Context) error {
+	if q.busy {
+		return ErrConcurrentUse
+	}
+	if err := ctx.Err(); err != nil {
+		q.abandon()
+		return err
+	}
+	q.asked, q.abandoned = true, false
+	q.finishInHand()
+	if q.deliverable() {
+		return nil
+	}
+	return q.await(ctx)
+}
+
+// deliverable is the check before every hand-out.
+func (q *Queue) deliverable() bool {
+	return q.cursor.ready() && q.room() > 0 && q.cursor.sink.claim.Lease().Valid()
+}
+
+// room returns how many more messages may be handed out before some are acked.
+func (q *Queue) room() int {
+	if q.opts.Mode != AckManual {
+		return math.MaxInt
+	}
+	return max(q.opts.MaxPending-q.pending, 0)
+}
+
+func (q *Queue) await(ctx context.Context) error {
+	var timeout <-chan time.Time
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if q.advance() {
+			return nil
+		}
+		if q.closed {
+			q.dropCursor()
+			return ErrClosed
+		}
+		var renewed <-chan struct{}
+		if c := &q.cursor; c.ready() {
+			renewed = c.sink.claim.Lease().Renewed()
+			if q.deliverable() {
+				return nil
+			}
+		} else if c.sink != nil {
+			if c.sink.live() {
+				return q.fail()
+			}
+			continue // its claim was lost just now
+		}
+		if timeout == nil && q.opts.Timeout >= 0 {
+			timeout = q.startTimer()
+		}
+		if err := q.sleep(ctx, renewed, timeout); err != nil {
+			return err
+		}
+	}
+}
+
+func (q *Queue) startTimer() <-chan time.Time {
+	if q.timer == nil {
+		q.timer = time.NewTimer(q.opts.Timeout)
+	} else {
+		q.timer.Reset(q.opts.Timeout)
+	}
+	return q.timer.C
+}
+
+func (q *Queue) sleep(ctx context.Context, renewed <-chan struct{}, timeout <-chan time.Time) (err error) {
+	q.busy = true
+	q.mu.Unlock()
+	select {
+	case <-q.wake:
+	case <-renewed:
+	case <-ctx.Done():
+	case <-timeout:
+		err = ErrTimeout
+	}
+	q.mu.Lock()
+	q.busy = false
+	return err
+}
+
+// advance moves the cursor to the next message without waiting, and reports
+// whether that may be handed out. It stops at a failure and leaves it in place.
+func (q *Queue) advance() bool {
+	c := &q.cursor
+	for !c.ready() {
+		switch {
+		case c.sink == nil && q.first == len(q.items):
+			return false
+		case c.sink == nil:
+			q.open(q.pop())
+		case !c.sink.live():
+			q.dropCursor()
+		case c.failure != nil:
+			return false
+		case c.last:
+			q.endChunk()
+		default:
+			q.decode()
+		}
+	}
+	return q.deliverable()
+}
+
+func (q *Queue) open(it item) {
+	c := &q.cursor
+	switch {
+	case !it.live():
+	case it.reset:
+		it.sink.run.partition.reset(it.chunk.Next)
+	case it.err != nil:
+		c.sink, c.failure = it.sink, it.sink.failure(it.chunk.From, it.err)
+	default:
+		c.sink, c.next = it.sink, it.chunk.Next
+		c.reader.Reset(it.chunk)
+	}
+}
+
+func (q *Queue) decode() {
+	c := &q.cursor
+	if c.records == nil {
+		c.records = make([]records.Record, window)
+	}
+	used := c.end
+	c.pos, c.end, c.counted = 0, 0, 0
+	q.busy = true
+	q.mu.Unlock()
+	n, err := c.reader.Read(c.records)
+	if n < used {
+		clear(c.records[n:used])
+	}
+	q.mu.Lock()
+	q.busy = false
+	c.end, c.last = n, errors.Is(err, io.EOF)
+	if err != nil && !c.last {
+		c.failure = c.sink.failure(c.reader.Offset(), err)
+	}
+}
+
+// take hands out up to limit messages; deliverable has just been true.
+func (q *Queue) take(limit int, visit Visit) int {
+	c := &q.cursor
+	n := min(limit, c.end-c.pos, q.room())
+	taken, run := c.records[c.pos:c.pos+n], c.sink.run
+	c.pos += n
+	run.handOut(taken)
+	visit(taken, run)
+	if c.pos == c.end {
+		run.partition.recovered()
+		q.count()
+		if c.last {
+			q.endChunk()
+		}
+	}
+	return n
+}
+
+func (q *Queue) count() {
+	if c := &q.cursor; c.pos > c.counted {
+		q.opts.OnDelivered(c.sink.claim.Topic, c.pos-c.counted)
+		c.counted = c.pos
+	}
+}
+
+// endChunk moves the position past whatever followed the chunk's last message:
+// control batches, aborted transactions, compacted offsets.
+func (q *Queue) endChunk() {
+	c := &q.cursor
+	c.sink.run.next = max(c.sink.run.next, c.next)
+	c.sink.outstanding--
+	q.dropCursor()
+}
+
+// dropCursor lets go of the chunk, so that an idle stream keeps no bytes alive.
+func (q *Queue) dropCursor() {
+	c := &q.cursor
+	q.count()
+	clear(c.records[:c.end])
+	c.reader.Reset(feed.Chunk{})
+	c.sink, c.last, c.failure = nil, false, nil
+	c.pos, c.end, c.counted = 0, 0, 0
+}
+
+// fail returns the failure at the cursor and holds up its partition.
+func (q *Queue) fail() error {
+	err, p := q.cursor.failure, q.cursor.sink.run.partition
+	q.dropCursor()
+	p.stall(err)
+	return err
+}

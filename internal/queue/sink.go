@@ -1,0 +1,61 @@
+package queue
+
+import (
+	"sync/atomic"
+
+	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+)
+
+// sink is the feed.Sink of one partition. Closing it voids its queued items,
+// which the reader drops as it meets them.
+type sink struct {
+	queue  *Queue
+	claim  *group.Claim
+	run    *Run
+	start  int64
+	closed atomic.Bool
+
+	outstanding int // items queued or being read; guarded by the queue's mutex
+}
+
+func (s *sink) live() bool { return !s.closed.Load() && !s.claim.Lost() }
+
+func (s *sink) Partition() kafka.TopicPartition { return s.claim.TopicPartition }
+func (s *sink) Start() int64                    { return s.start }
+func (s *sink) Budget() *feed.Budget            { return &s.queue.budget }
+func (s *sink) Closed() bool                    { return !s.live() }
+func (s *sink) SetEnd(offset int64)             { s.run.partition.end.Store(offset) }
+
+func (s *sink) Push(chunk feed.Chunk) {
+	s.queue.opts.OnFetched(s.claim.Topic, len(chunk.Data))
+	s.run.partition.fetched.Store(chunk.Next)
+	s.offer(item{sink: s, chunk: chunk})
+}
+
+func (s *sink) Fail(offset int64, err error) {
+	s.offer(item{sink: s, chunk: feed.Chunk{From: offset}, err: err})
+}
+
+// Reset waits behind chunks that are already queued: the broker may have
+// deleted those messages since, but they can still be delivered.
+func (s *sink) Reset(to int64) {
+	s.offer(item{sink: s, chunk: feed.Chunk{Next: to}, reset: true})
+}
+
+func (s *sink) offer(it item) {
+	s.queue.mu.Lock()
+	defer s.queue.mu.Unlock()
+	switch {
+	case !s.live():
+	case it.reset && s.outstanding == 0:
+		s.run.partition.reset(it.chunk.Next)
+	default:
+		s.queue.push(it)
+	}
+}
+
+func (s *sink) failure(offset int64, err error) *Failure {
+	return &Failure{Topic: s.claim.Topic, Partition: s.claim.Partition, Offset: offset, Err: err}
+}

@@ -1,0 +1,28 @@
+package stream
+
+import (
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/queue"
+)
+
+// TopicPartition names a partition: struct{ Topic string; Partition int32 }.
+// It prints as "orders-3".
+type TopicPartition = kafka.TopicPartition
+
+// Offsets holds, for each partition, the next offset to read.
+type Offsets = map[TopicPartition]int64
+
+// Position is a place in some partitions, noted now to be given to the
+// connector's Commit later. It remembers the ownership that it was noted under,
+// and is refused once that is over. It never changes; the zero value is empty.
+type Position queue.Position
+
+// Offsets returns the offsets that the position stands for.
+func (p Position) Offsets() Offsets {
+	marks := queue.Position(p).Marks()
+	offsets := make(Offsets, len(marks))
+	for _, mark := range marks {
+		offsets[mark.Run.Partition().Claim().TopicPartition] = mark.Offset
+	}
+	return offsets
+}

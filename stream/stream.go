@@ -1,0 +1,112 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/zkconsumer/zkconsumer/internal/queue"
+	"github.com/zkconsumer/zkconsumer/internal/records"
+)
+
+// KafkaStream is the messages of the partitions that one consumer thread owns.
+//
+// Any goroutine may read it, but only one at a time: a second gets
+// [ErrConcurrentUse]. Commit and Position may be called at any time. A read
+// waits until there is a message, its context ends, consumer.timeout.ms passes
+// ([ErrTimeout]) or the connector shuts down ([ErrClosed]). A message that
+// cannot be read is an [*Error]. After any error but ErrClosed, read on.
+type KafkaStream queue.Queue
+
+func (s *KafkaStream) queue() *queue.Queue { return (*queue.Queue)(s) }
+
+// Messages returns a loop over the stream, which ends without an error at
+// shutdown. A cancelled context, like ErrConcurrentUse, is yielded once and ends
+// it, so a body that answers every error with continue never spins.
+//
+// In the default ack mode each turn finishes the message of the turn before.
+// After a break the last message is not done until you ack or commit it or read
+// on. Of the stream's other reads, the body may call only Peek.
+func (s *KafkaStream) Messages(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		q := s.queue()
+		if err := q.BeginLoop(); err != nil {
+			yield(Message{}, err)
+			return
+		}
+		defer q.EndLoop()
+		var m Message
+		for {
+			err := q.Turn(ctx, m.setFirst)
+			switch {
+			case err == nil:
+				if !yield(m, nil) {
+					return
+				}
+			case errors.Is(err, ErrClosed):
+				return
+			case !yield(Message{}, exported(err)), errors.Is(err, ctx.Err()), errors.Is(err, ErrConcurrentUse):
+				return
+			}
+		}
+	}
+}
+
+// Next returns the next message.
+func (s *KafkaStream) Next(ctx context.Context) (Message, error) {
+	var m Message
+	err := s.queue().Take(ctx, 1, m.setFirst)
+	return m, exported(err)
+}
+
+// NextBatch waits for one message, then adds those that are ready, up to limit
+// in all. It returns either messages or an error. The slice is the caller's.
+func (s *KafkaStream) NextBatch(ctx context.Context, limit int) ([]Message, error) {
+	if limit < 1 {
+		return nil, fmt.Errorf("NextBatch needs a limit of at least 1, not %d", limit)
+	}
+	var batch []Message
+	err := s.queue().Take(ctx, limit, func(taken []records.Record, run *queue.Run) {
+		n := len(batch)
+		batch = slices.Grow(batch, len(taken))[:n+len(taken)]
+		for i := range taken {
+			batch[n+i].set(&taken[i], run)
+		}
+	})
+	return batch, exported(err)
+}
+
+// Peek returns the next message without consuming it or finishing an earlier
+// one. If its partition is handed over before the next read, that read gives
+// another message.
+func (s *KafkaStream) Peek(ctx context.Context) (Message, error) {
+	var m Message
+	err := s.queue().Peek(ctx, m.setFirst)
+	return m, exported(err)
+}
+
+// HasNext waits until there is a message and reports true, or reports false
+// with no error at shutdown. It holds nothing back from a rebalance, so a later
+// Next may have to wait after all.
+func (s *KafkaStream) HasNext(ctx context.Context) (bool, error) {
+	err := s.queue().Take(ctx, 0, nil)
+	if errors.Is(err, ErrClosed) {
+		return false, nil
+	}
+	return err == nil, exported(err)
+}
+
+// Commit declares done all that this stream has handed out (with
+// ack.mode=manual, what was acked) and stores the offsets. It returns those
+// that it wrote, also beside an error. Other streams are not touched, so with
+// several streams prefer it to the connector's CommitOffsets.
+func (s *KafkaStream) Commit(ctx context.Context) (Offsets, error) {
+	return s.queue().Commit(ctx)
+}
+
+// Position returns what Commit would store now, to be committed later.
+func (s *KafkaStream) Position() Position {
+	return Position(queue.NewPosition(s.queue().Marks()))
+}
