@@ -1,0 +1,130 @@
+package zkmember
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zksession"
+)
+
+// Join registers the member. It waits out a dead predecessor with the same id.
+func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
+	first := m.sub.Streams == nil
+	m.sub, m.joined = sub, 0
+	if t := m.current(); t != nil {
+		t.registration, t.plan = nil, nil
+	}
+	if !first {
+		return nil // the next round registers it
+	}
+	err := m.enter(ctx)
+	if err != nil {
+		// The node may have been written, and peers would keep a share for it.
+		m.sub = group.Subscription{}
+		if t := m.current(); t != nil && t.registration != nil {
+			t.zk.Close()
+		}
+	}
+	return err
+}
+
+func (m *Member) enter(ctx context.Context) error {
+	for {
+		patience, cancel := context.WithTimeout(ctx, cmp.Or(m.opts.ZooKeeper.ConnectTimeout, m.opts.ZooKeeper.SessionTimeout))
+		t, err := m.awaitTerm(patience)
+		cancel()
+		if err != nil {
+			return err
+		}
+		registered, err := m.register(ctx, t)
+		switch {
+		case registered:
+			if _, err := zkgroup.Brokers(ctx, t.zk); errors.Is(err, zkgroup.ErrNoBrokers) {
+				m.opts.Events.Report(fmt.Errorf("waiting for a broker: %w", err))
+			}
+			return nil
+		case errors.Is(err, zksession.ErrEnded), errors.Is(err, zksession.ErrOutcomeUnknown) && ctx.Err() == nil:
+			continue
+		case err != nil:
+			return err
+		}
+		select {
+		case <-t.mirror.event:
+		case <-t.zk.Done():
+		case <-time.After(time.Until(t.takenSince.Add(t.predecessorWait()))):
+		case <-ctx.Done():
+			return fmt.Errorf("consumer id %s is held by another session: %w", m.opts.ConsumerID, ctx.Err())
+		}
+	}
+}
+
+// predecessorWait is longer than a dead session can last: the server rounds an
+// expiry up by at most half the timeout.
+func (t *term) predecessorWait() time.Duration { return 2*t.zk.Timeout() + time.Second }
+
+// register makes our ids node what it should be. It reports false while another
+// session holds the id, with an error once that cannot be a dead one.
+func (m *Member) register(ctx context.Context, t *term) (bool, error) {
+	path := m.opts.Group.Member(m.opts.ConsumerID)
+	for {
+		m.refresh(t)
+		nodes, err := t.mirror.get(ctx, path)
+		if err != nil {
+			return false, err
+		}
+		switch node := nodes[0]; {
+		case errors.Is(node.Err, zksession.ErrNoNode):
+			err = m.create(ctx, t, path)
+		case node.Stat.EphemeralOwner != t.zk.ID():
+			return false, m.taken(t, node.Stat.EphemeralOwner)
+		case t.registration == nil || !bytes.Equal(node.Data, t.registration):
+			err = m.reregister(ctx, t)
+		default:
+			if m.joined == 0 || node.Stat.Czxid < m.joined { // lower if ZooKeeper lost its data
+				m.joined = node.Stat.Czxid
+			}
+			t.takenSince = time.Time{}
+			return true, nil
+		}
+		if err != nil && !errors.Is(err, zksession.ErrNodeExists) && !errors.Is(err, zksession.ErrNoNode) {
+			return false, err
+		}
+		delete(t.mirror.nodes, path)
+	}
+}
+
+func (m *Member) create(ctx context.Context, t *term, path string) error {
+	t.registration = zkgroup.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
+	err := t.zk.Create(ctx, path, t.registration, zksession.Ephemeral)
+	if errors.Is(err, zksession.ErrNoNode) {
+		return t.zk.EnsurePath(ctx, m.opts.Group.IDs())
+	}
+	return err
+}
+
+// reregister replaces our ids node in one step. Peers watch only the list of
+// members, so this, and not a change of data, is what makes them rebalance.
+func (m *Member) reregister(ctx context.Context, t *term) error {
+	path := m.opts.Group.Member(m.opts.ConsumerID)
+	t.registration = zkgroup.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
+	_, err := t.zk.Multi(ctx, zksession.DeleteOp(path, zksession.AnyVersion), zksession.CreateOp(path, t.registration, zksession.Ephemeral))
+	return err
+}
+
+var errIDTaken = errors.New("give each process its own consumer.id, or leave it out")
+
+func (m *Member) taken(t *term, session int64) error {
+	if t.takenSince.IsZero() {
+		t.takenSince = time.Now()
+	}
+	if time.Since(t.takenSince) < t.predecessorWait() {
+		return nil
+	}
+	return fmt.Errorf("consumer id %s is in use by a live member (ZooKeeper session %#x): %w", m.opts.ConsumerID, session, errIDTaken)
+}
