@@ -2,14 +2,15 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"io"
 	"iter"
 	"log/slog"
 
 	metrics "github.com/rcrowley/go-metrics"
 
-	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/stream"
 )
 
 // Config holds a consumer's properties, under the names that the JVM consumer
@@ -24,14 +25,33 @@ type Config struct {
 	Logger *slog.Logger
 	// Metrics receives the metrics in docs/metrics.md. Connectors may share one.
 	Metrics metrics.Registry
-	// OnError is told of trouble that the connector goes on through.
+	// OnError is told of trouble that the connector goes on through, such as an
+	// expired session, a failed commit, a blocked claim or an [*OffsetResetError].
+	// Trouble that lasts is told again every 10 s or so. Calls come in order, on
+	// a goroutine that holds nothing up, and may call any method.
 	OnError func(error)
-	// OnAssigned is told of partitions that this member has gained.
-	OnAssigned func(context.Context, []kafka.TopicPartition)
-	// OnRevoked is told of partitions about to be released. It may commit.
-	OnRevoked func(context.Context, []kafka.TopicPartition)
-	// OnLost is told of partitions that are already gone. It may not commit.
-	OnLost func(context.Context, []kafka.TopicPartition)
+
+	// The next three are the rebalance listener. Each gets only the partitions
+	// that come or go, in order, and never none. They run one at a time, on a
+	// goroutine of the connector's, while the other partitions go on delivering.
+	// They may call any method of the connector and a stream's Commit, but must
+	// not read a stream. Shutdown or Abort called from one takes 2 s.
+
+	// OnAssigned runs when partitions are claimed, before their first delivery,
+	// which is the place to Seek. The first call may come before stream creation
+	// returns. The member does not rebalance until it returns. Its context ends
+	// at shutdown.
+	OnAssigned func(context.Context, []stream.TopicPartition)
+	// OnRevoked runs before partitions are released, at Shutdown too. Their
+	// delivery has stopped, and the wait for their messages is over. It may
+	// commit, though no commit covers a message that the wait gave up on. Its
+	// context ends after rebalance.release.timeout.ms (at least 1 s), when the
+	// handover goes on without it.
+	OnRevoked func(context.Context, []stream.TopicPartition)
+	// OnLost runs in place of OnRevoked for partitions that are already gone:
+	// after an expired session, a deleted owner node or Abort. Another member may
+	// be reading them, and commits for them are refused. Its context ends at shutdown.
+	OnLost func(context.Context, []stream.TopicPartition)
 
 	props settings.Props
 }
@@ -113,5 +133,8 @@ func (c Config) String() string { return c.props.String() }
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
 func (c *Config) resolve() (settings.Settings, []settings.Warning, error) {
+	if c == nil {
+		return settings.Settings{}, nil, errors.New("the Config is nil: make one with LoadConfig or NewConfig")
+	}
 	return settings.Resolve(c.props)
 }

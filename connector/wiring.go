@@ -1,0 +1,70 @@
+package connector
+
+import (
+	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/meters"
+	"github.com/zkconsumer/zkconsumer/internal/queue"
+	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+)
+
+// What the fetchers, the queues and the meters need to know of the connector.
+
+func (c *ZookeeperConsumerConnector) fetchOptions() feed.Options {
+	opts := c.settings.Feed(c.log)
+	opts.Report, opts.OnResponse = c.reporter.report, c.meters.Response
+	return opts
+}
+
+var ackModes = map[settings.AckMode]queue.AckMode{
+	settings.AckNext: queue.AckNext, settings.AckManual: queue.AckManual, settings.AckDelivery: queue.AckDelivery,
+}
+
+func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
+	s := &c.settings
+	return queue.Options{
+		Source:          c.fetchers,
+		Mode:            ackModes[s.AckMode],
+		Timeout:         s.ConsumerTimeout,
+		Bytes:           int64(s.QueuedChunks) * int64(s.FetchPartitionBytes),
+		MaxPending:      s.AckMaxPending,
+		MaxDecompressed: s.MaxDecompressedBytes,
+		HoldStart:       s.AutoCommit,
+		OnReset:         c.offsetFound,
+		OnFetched:       c.meters.Fetched,
+		OnDelivered:     c.meters.Delivered,
+		Commit:          c.committer.explicit,
+	}
+}
+
+// offsetFound hears of a starting offset, or of a jump.
+func (c *ZookeeperConsumerConnector) offsetFound(tp kafka.TopicPartition, from, to int64) {
+	if from >= 0 && from != to {
+		c.reporter.event(&OffsetResetError{Topic: tp.Topic, Partition: tp.Partition, From: from, To: to})
+	}
+	c.committer.started.fire()
+}
+
+func (c *ZookeeperConsumerConnector) meterOptions(cfg *Config) meters.Options {
+	s := &c.settings
+	return meters.Options{
+		Registry: cfg.Metrics, ClientID: s.ClientID, GroupID: s.GroupID,
+		CSVDir: s.CSVDir, CSVInterval: s.CSVInterval, Report: c.reporter.report,
+	}
+}
+
+func (c *ZookeeperConsumerConnector) measureStreams(set *streamSet) {
+	for topic, queues := range set.queues {
+		for n, q := range queues {
+			c.meters.AddQueue(topic, zkgroup.ThreadID(c.backend.membership.MemberID(), n), q.Len)
+		}
+	}
+}
+
+func (c *ZookeeperConsumerConnector) measurePartition(p *queue.Partition) {
+	c.meters.AddPartition(p.Claim().TopicPartition, func() meters.Progress {
+		state := p.State()
+		return meters.Progress{End: state.End, Fetched: state.Fetched, Done: state.Done}
+	})
+}
