@@ -8,3 +8,13 @@ import "embed"
 //
 //go:embed */pom.xml
 var Poms embed.FS
+
+// Log4j sends the log of Kafka before 4.0 to stderr.
+//
+//go:embed log4j.properties
+var Log4j string
+
+// Log4j2 does the same for Kafka 4.0 and later.
+//
+//go:embed log4j2.properties
+var Log4j2 string

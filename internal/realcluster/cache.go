@@ -27,6 +27,23 @@ func Available() error {
 	return nil
 }
 
+// Mandatory reports whether a lack of real servers is a failure: it is with CI=true.
+func Mandatory() bool { return os.Getenv("CI") == "true" }
+
+// Prepare fetches every server and compiles every driver, unless they are in the
+// cache. Without it, each is made on first use.
+func Prepare(ctx context.Context) error {
+	if _, err := jars(ctx, zooKeeperPom); err != nil {
+		return err
+	}
+	for _, v := range Versions() {
+		if _, err := driver(v, "Host").Command(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Classpath returns the class path of a Kafka release, fetching it if need be.
 func Classpath(ctx context.Context, v Version) (string, error) { return jars(ctx, v.pom()) }
 

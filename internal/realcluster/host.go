@@ -70,15 +70,12 @@ type reply struct {
 
 // StartHost returns a running JVM that has no members yet.
 func StartHost(ctx context.Context, opts HostOptions) (*Host, error) {
-	version, api := cmp.Or(opts.Version, Kafka08), "highlevel"
-	if version.AtLeast(Kafka39) {
-		api = "modern"
+	tool := driver(cmp.Or(opts.Version, Kafka08), "Host")
+	tool.JVM = opts.JVM
+	if !opts.JVM.Fair { // logging stays out of a benchmark's figures
+		tool.LogLevel = "INFO"
 	}
-	sources, err := driverSources("Host.java", api+"/Consumers.java")
-	if err != nil {
-		return nil, err
-	}
-	cmd, err := Tool{Version: version, Sources: sources, Class: "Host", JVM: opts.JVM, LogLevel: hostLogLevel(opts.JVM)}.Command(ctx)
+	cmd, err := tool.Command(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +83,7 @@ func StartHost(ctx context.Context, opts HostOptions) (*Host, error) {
 		onMessage: opts.OnMessage, drained: make(chan struct{}),
 		calls: map[string]chan reply{}, assigned: map[string]map[int][]kafka.TopicPartition{},
 	}
-	h.jvm.name = "the JVM consumer " + string(version)
+	h.jvm.name = "the JVM consumer " + string(tool.Version)
 	if h.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -109,14 +106,6 @@ func StartHost(ctx context.Context, opts HostOptions) (*Host, error) {
 		return nil, err
 	}
 	return h, nil
-}
-
-// hostLogLevel keeps logging out of a benchmark's figures.
-func hostLogLevel(jvm JVM) string {
-	if jvm.Fair {
-		return "WARN"
-	}
-	return "INFO"
 }
 
 // NewHost starts a Host that ends with the test.

@@ -2,29 +2,32 @@ package realcluster
 
 import (
 	"context"
-	"embed"
+	_ "embed" // the Java drivers
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 )
 
-//go:embed java
-var drivers embed.FS
+var (
+	//go:embed java/NumberedProducer.java
+	producerSource string
+	//go:embed java/Host.java
+	hostSource string
+	//go:embed java/highlevel/Consumers.java
+	highLevelSource string
+	//go:embed java/modern/Consumers.java
+	modernSource string
+)
 
-// driverSources returns files of the java directory in the form of Tool.Sources.
-func driverSources(names ...string) (map[string]string, error) {
-	sources := map[string]string{}
-	for _, name := range names {
-		text, err := drivers.ReadFile("java/" + name)
-		if err != nil {
-			return nil, err
-		}
-		sources[path.Base(name)] = string(text)
+// driver returns the tool for a main class of the java directory.
+func driver(v Version, class string) Tool {
+	sources := map[string]string{"NumberedProducer.java": producerSource, "Host.java": hostSource, "Consumers.java": highLevelSource}
+	if v.AtLeast(Kafka39) {
+		sources["Consumers.java"] = modernSource
 	}
-	return sources, nil
+	return Tool{Version: v, Class: class, Sources: sources}
 }
 
 // compile returns a cached directory with the classes of sources.

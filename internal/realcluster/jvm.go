@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/zkconsumer/zkconsumer/deploy"
 )
 
 // JVM says how to run a Java process. The zero value suits tests: a small heap,
@@ -64,11 +66,11 @@ func (t Tool) Command(ctx context.Context) (*exec.Cmd, error) {
 }
 
 func (t Tool) command(classpath string) (*exec.Cmd, error) {
-	dir, err := cached("logging", []byte(log4j1+log4j2), func(dir string) error {
-		if err := os.WriteFile(filepath.Join(dir, "log4j.properties"), []byte(log4j1), 0o600); err != nil {
+	dir, err := cached("logging", []byte(deploy.Log4j+deploy.Log4j2), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "log4j.properties"), []byte(deploy.Log4j), 0o600); err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(dir, "log4j2.properties"), []byte(log4j2), 0o600)
+		return os.WriteFile(filepath.Join(dir, "log4j2.properties"), []byte(deploy.Log4j2), 0o600)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("write the logging configuration: %w", err)
@@ -98,22 +100,6 @@ func (t Tool) Run(ctx context.Context) (Result, error) {
 func RunTool(ctx context.Context, v Version, class string, args ...string) (Result, error) {
 	return Tool{Version: v, Class: class, Args: args}.Run(ctx)
 }
-
-const log4j1 = `log4j.rootLogger=${log.level}, stderr
-log4j.appender.stderr=org.apache.log4j.ConsoleAppender
-log4j.appender.stderr.Target=System.err
-log4j.appender.stderr.layout=org.apache.log4j.PatternLayout
-log4j.appender.stderr.layout.ConversionPattern=[%d] %p %m (%c)%n
-`
-
-const log4j2 = `rootLogger.level=${sys:log.level}
-rootLogger.appenderRef.stderr.ref=stderr
-appender.stderr.type=Console
-appender.stderr.name=stderr
-appender.stderr.target=SYSTEM_ERR
-appender.stderr.layout.type=PatternLayout
-appender.stderr.layout.pattern=[%d] %p %m (%c)%n
-`
 
 var propertyEscaper = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
 

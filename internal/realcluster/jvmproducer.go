@@ -23,18 +23,13 @@ type Series struct {
 func (c *Cluster) ProduceJVM(ctx context.Context, series ...Series) ([][]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*patience) // it may have to compile first
 	defer cancel()
-	sources, err := driverSources("NumberedProducer.java")
-	if err != nil {
-		return nil, err
-	}
 	var input strings.Builder
 	for _, s := range series {
 		fmt.Fprintln(&input, s.Topic, s.Partition, cmp.Or(s.Codec, None), s.First, s.Count)
 	}
-	result, err := Tool{
-		Version: c.Version, Sources: sources, Class: "NumberedProducer", Args: []string{c.Bootstrap()},
-		Stdin: strings.NewReader(input.String()), JVM: c.opts.JVM,
-	}.Run(ctx)
+	tool := driver(c.Version, "NumberedProducer")
+	tool.Args, tool.Stdin, tool.JVM = []string{c.Bootstrap()}, strings.NewReader(input.String()), c.opts.JVM
+	result, err := tool.Run(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package realcluster
 import (
 	"context"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"sync"
@@ -19,7 +18,7 @@ func Require(tb testing.TB) {
 		tb.Skip("-short leaves out real servers")
 	}
 	if err := Available(); err != nil {
-		if os.Getenv("CI") == "true" {
+		if Mandatory() {
 			tb.Fatalf("CI=true, but %v", err)
 		}
 		tb.Skip(err)

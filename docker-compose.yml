@@ -1,0 +1,90 @@
+# Three ZooKeeper servers and two Kafka brokers for local use, on 127.0.0.1 only.
+#
+#   docker compose up --wait                       # Kafka 0.8.2.1
+#   KAFKA_VERSION=3.9.1 docker compose up --wait   # or 0.10.2.2, 1.1.1, 4.1.1
+#   docker compose down                            # also drops the data; do it before changing version
+#
+# docs/testing.md lists the other variables.
+name: zkconsumer
+
+x-base: &base
+  BASE: ${BASE_IMAGE:-maven:3.9-eclipse-temurin-17}
+
+x-check: &check
+  interval: 2s
+  timeout: 10s
+  retries: 5
+  start_period: 120s
+
+x-zookeeper: &zookeeper
+  build:
+    context: deploy
+    args:
+      <<: *base
+      SERVER: zookeeper-3.9.4
+  init: true
+  command: [zookeeper.sh]
+  healthcheck:
+    <<: *check
+    test: [CMD, bash, zookeeper.sh, check]
+
+x-kafka: &kafka
+  build:
+    context: deploy
+    args:
+      <<: *base
+      SERVER: kafka-${KAFKA_VERSION:-0.8.2.1}
+  pull_policy: never
+  init: true
+  command: [kafka.sh]
+  # A broker that was killed exits on start until its old registration expires.
+  restart: on-failure:10
+  network_mode: service:kafka-network
+  depends_on:
+    kafka-network: {condition: service_started}
+    zookeeper-1: {condition: service_healthy}
+    zookeeper-2: {condition: service_healthy}
+    zookeeper-3: {condition: service_healthy}
+  healthcheck:
+    <<: *check
+    test: [CMD, bash, kafka.sh, check]
+
+services:
+  zookeeper-1:
+    <<: *zookeeper
+    environment: {ID: 1}
+    ports: ["127.0.0.1:${ZOOKEEPER_PORT_1:-2181}:2181"]
+  zookeeper-2:
+    <<: *zookeeper
+    environment: {ID: 2}
+    ports: ["127.0.0.1:${ZOOKEEPER_PORT_2:-2182}:2181"]
+  zookeeper-3:
+    <<: *zookeeper
+    environment: {ID: 3}
+    ports: ["127.0.0.1:${ZOOKEEPER_PORT_3:-2183}:2181"]
+
+  # A 0.8 broker advertises one address to clients and brokers alike. The brokers share this
+  # idle container's network, so 127.0.0.1 works for both, and either broker can be stopped.
+  kafka-network:
+    <<: *zookeeper
+    command: [-c, exec sleep infinity]
+    healthcheck:
+      <<: *check
+      test: [CMD, "true"]
+    ports:
+      - 127.0.0.1:${KAFKA_PORT_1:-9092}:${KAFKA_PORT_1:-9092}
+      - 127.0.0.1:${KAFKA_PORT_2:-9093}:${KAFKA_PORT_2:-9093}
+  kafka-1:
+    <<: *kafka
+    image: zkconsumer-kafka-1:${KAFKA_VERSION:-0.8.2.1}
+    environment:
+      ID: 1
+      PORT: ${KAFKA_PORT_1:-9092}
+      VERSION: ${KAFKA_VERSION:-0.8.2.1}
+  kafka-2:
+    <<: *kafka
+    image: zkconsumer-kafka-2:${KAFKA_VERSION:-0.8.2.1}
+    environment:
+      ID: 2
+      PORT: ${KAFKA_PORT_2:-9093}
+      VERSION: ${KAFKA_VERSION:-0.8.2.1}
