@@ -72,6 +72,7 @@ func newRootCommand(version string) *cobra.Command {
 	root.AddCommand(
 		// One command a line, by name.
 		newCheckConfigCommand(),
+		newDemoCommand(),
 	)
 	return root
 }
