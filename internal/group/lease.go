@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +26,9 @@ type Lease struct {
 // NewLease returns a lease that is not valid until its first Renew.
 func NewLease() *Lease {
 	ctx, end := context.WithCancel(context.Background())
-	return &Lease{ctx: ctx, end: end, renewed: make(chan struct{})}
+	l := &Lease{ctx: ctx, end: end, renewed: make(chan struct{})}
+	l.until.Store(math.MinInt64)
+	return l
 }
 
 // Valid reads the clock on every call, because a flag set by a timer is stale
