@@ -33,6 +33,7 @@ func (l *lane) run() {
 	req := new(request)
 	late := time.AfterFunc(lateAfter, f.markLate)
 	late.Stop()
+	wasEarly := false
 	for f.ctx.Err() == nil {
 		if !l.begin(req) {
 			l.wake.wait(f.ctx)
@@ -45,9 +46,13 @@ func (l *lane) run() {
 		late.Stop()
 		if l.finish(req, err) {
 			l.hangUp()
-		} else if elapsed := time.Since(req.started); !news && elapsed < req.wait/2 {
-			sleep(f.ctx, min(req.wait-elapsed, idlePause))
+			continue
 		}
+		early := !news && time.Since(req.started) < req.wait/2
+		if early && wasEarly { // once is normal, as when a log starts a new segment
+			sleep(f.ctx, min(req.wait, idlePause))
+		}
+		wasEarly = early
 	}
 }
 

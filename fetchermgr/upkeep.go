@@ -83,7 +83,7 @@ func (m *Manager) doubt(now time.Time) {
 	silent := map[*fetcher]bool{}
 	for _, f := range m.fetchers {
 		for _, req := range []*request{f.drain.current, f.poll.current, f.join.current} {
-			if req != nil && now.Sub(req.started) > req.wait+doubtAfter {
+			if req != nil && req.overdue(now) {
 				silent[f] = true
 			}
 		}
@@ -101,6 +101,14 @@ func (m *Manager) doubt(now time.Time) {
 		}
 	}
 	m.patient.wake.send()
+}
+
+func (r *request) overdue(now time.Time) bool {
+	grace := doubtAfter
+	if r.answered {
+		grace *= 5 // it may only be a slow link
+	}
+	return now.Sub(r.started) > r.wait+grace
 }
 
 // lastingTrouble returns one error for all partitions that are due a report.

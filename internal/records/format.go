@@ -89,3 +89,9 @@ func corrupt(format string, args ...any) error {
 func errBackwards(offset, before int64) error {
 	return corrupt("offset %d follows offset %d", offset, before)
 }
+
+// errServedBelow is for an entry that lies wholly below the offset asked for and
+// is followed by a gap. No broker starts there, so the entry's offset is wrong.
+func errServedBelow(offset, from int64) error {
+	return corrupt("offset %d was served for offset %d", offset, from)
+}

@@ -85,8 +85,12 @@ func (r *Reader) openSet(wrapper *Record, magic byte, c codec) error {
 	if last < 0 || last > wrapper.Offset || magic == 0 && last != wrapper.Offset {
 		return corrupt("a compressed set at offset %d ends with offset %d", wrapper.Offset, last)
 	}
+	base := wrapper.Offset - last
+	if r.next > 0 && r.next <= r.from && base+int64At(data, 0) > r.from {
+		return errServedBelow(r.next-1, r.from) // Scan cannot see where a set starts
+	}
 	r.set = messageSet{
-		data: data, base: wrapper.Offset - last, last: wrapper.Offset,
+		data: data, base: base, last: wrapper.Offset,
 		logAppendTime: wrapper.LogAppendTime, timestamp: wrapper.Timestamp,
 	}
 	return nil

@@ -9,7 +9,8 @@ import "math"
 //
 // With an error, whole and next describe the sound part before the damage.
 // Offsets have no checksum, so Scan checks them against their neighbours: a
-// wrong one must not make the consumer skip messages.
+// wrong one must not make the consumer skip messages. One that still fits
+// between its neighbours looks like compaction, and passes.
 func Scan(data []byte, from int64) (whole int, next int64, err error) {
 	return ScanBefore(data, from, math.MaxInt64)
 }
@@ -59,8 +60,7 @@ func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error)
 				return sound.result(from, corrupt("offset %d is beyond the log's end, %d", last, end))
 			}
 			if sound.size > 0 && sound.next <= from && !wrapper {
-				// A broker starts with the entry that holds from or follows it.
-				return 0, from, corrupt("offset %d was served for offset %d", sound.next-1, from)
+				return 0, from, errServedBelow(sound.next-1, from)
 			}
 		}
 		previous, sound = sound, mark{sound.size + int(size), last + 1}
