@@ -118,10 +118,14 @@ type Backoff struct{ last time.Duration }
 // Wait pauses, and reports false if ctx ended first.
 func (b *Backoff) Wait(ctx context.Context) bool {
 	b.last = min(max(2*b.last, 20*time.Millisecond), time.Second)
+	return Sleep(ctx, b.last)
+}
+
+// Sleep pauses, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(b.last):
-		return ctx.Err() == nil
+	case <-time.After(d):
 	case <-ctx.Done():
-		return false
 	}
+	return ctx.Err() == nil
 }

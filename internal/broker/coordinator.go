@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -25,6 +26,8 @@ func (k Kind) String() string {
 	}
 	return "group"
 }
+
+const recheckInterval = 2 * time.Second
 
 type coordinatorKey struct {
 	kind Kind
@@ -62,6 +65,11 @@ func (c *Cluster) TryCoordinator(ctx context.Context, group string, wait time.Du
 			return err
 		}
 	}
+	if wait > 0 {
+		var stop func()
+		ctx, stop = c.whileCoordinator(ctx, key, node)
+		defer stop()
+	}
 	err = c.call(ctx, node.Addr, wait, fn)
 	if Transient(err) {
 		c.mu.Lock()
@@ -69,6 +77,25 @@ func (c *Cluster) TryCoordinator(ctx context.Context, group string, wait time.Du
 		c.mu.Unlock()
 	}
 	return err
+}
+
+// whileCoordinator returns a context that ends once another broker has taken
+// over from node. Nothing else tells a coordinator that holds its answer from
+// one that has gone silent.
+func (c *Cluster) whileCoordinator(ctx context.Context, key coordinatorKey, node Node) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for Sleep(ctx, recheckInterval) {
+			if now, err := c.findCoordinator(ctx, key); err == nil && now != node {
+				cancel(sarama.ErrNotCoordinatorForConsumer)
+			}
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		watcher.Wait()
+	}
 }
 
 // Transient reports whether the same request to a coordinator may soon succeed.

@@ -16,11 +16,9 @@ const autotunedBuffer = 4 << 20
 func (c *Cluster) Dial(ctx context.Context, addr string) (net.Conn, Versions, error) {
 	ctx, cancel := c.bound(ctx, c.opts.Timeout)
 	defer cancel()
-	conn, versions, err := c.negotiate(ctx, addr)
-	if err == nil && c.opts.SASL.Mechanism != "" {
-		if err = c.authenticate(ctx, conn, versions); err != nil {
-			_ = conn.Close()
-		}
+	conn, versions, err := c.login(ctx, addr)
+	if errors.Is(err, errLoginHangUp) { // once may be a broker going down
+		conn, versions, err = c.login(ctx, addr)
 	}
 	if err != nil {
 		c.forgetVersions(addr)
@@ -31,6 +29,18 @@ func (c *Cluster) Dial(ctx context.Context, addr string) (net.Conn, Versions, er
 			err = context.Cause(ctx)
 		}
 		return nil, Versions{}, fmt.Errorf("connect to broker %s: %w", addr, err)
+	}
+	return conn, versions, nil
+}
+
+func (c *Cluster) login(ctx context.Context, addr string) (net.Conn, Versions, error) {
+	conn, versions, err := c.negotiate(ctx, addr)
+	if err != nil || c.opts.SASL.Mechanism == "" {
+		return conn, versions, err
+	}
+	if err := c.authenticate(ctx, conn, versions); err != nil {
+		_ = conn.Close()
+		return nil, Versions{}, err
 	}
 	return conn, versions, nil
 }

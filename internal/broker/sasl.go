@@ -17,6 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
+var errLoginHangUp = errors.New("the broker hung up, as some do on a wrong user name or password")
+
 // SASL is a login. Mechanism is PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.
 type SASL struct{ Mechanism, User, Password string }
 
@@ -70,12 +72,15 @@ func (c *Cluster) authenticate(ctx context.Context, conn net.Conn, versions Vers
 	}
 	send := c.sendToken
 	if version == 0 {
-		send = c.sendBareToken
+		send = sendBareToken
 	}
 	session, token, err := mechanism.Authenticate(ctx, conn.RemoteAddr().String())
 	for done := false; err == nil && !done; {
 		var challenge []byte
-		if challenge, err = send(ctx, conn, token); err != nil {
+		challenge, err = send(ctx, conn, token)
+		if errors.Is(err, io.EOF) {
+			return fmt.Errorf("%w for %s: %w", ErrAuthentication, login, errLoginHangUp)
+		} else if err != nil {
 			return err
 		}
 		done, token, err = session.Challenge(challenge)
@@ -99,12 +104,8 @@ func (c *Cluster) sendToken(ctx context.Context, conn net.Conn, token []byte) ([
 	return resp.SASLAuthBytes, nil
 }
 
-// sendBareToken serves brokers before 1.0, which refuse a login by hanging up.
-func (c *Cluster) sendBareToken(ctx context.Context, conn net.Conn, token []byte) ([]byte, error) {
+// sendBareToken serves brokers before 1.0.
+func sendBareToken(ctx context.Context, conn net.Conn, token []byte) ([]byte, error) {
 	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(token))), token...)
-	reply, err := roundTrip(ctx, conn, frame)
-	if errors.Is(err, io.EOF) {
-		return nil, c.opts.SASL.refused("the broker hung up, as it does on a wrong user name or password")
-	}
-	return reply, err
+	return roundTrip(ctx, conn, frame)
 }

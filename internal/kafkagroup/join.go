@@ -17,12 +17,6 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
-// rebalanceTimeout is how long the group must wait for us: a heartbeat's time
-// to learn of the rebalance, the release, and a session's time to commit.
-func (m *Member) rebalanceTimeout() time.Duration {
-	return min(m.opts.HeartbeatInterval+m.opts.ReleaseTimeout+m.opts.SessionTimeout, math.MaxInt32*time.Millisecond)
-}
-
 // join makes one attempt to get into the next generation.
 func (m *Member) join(ctx context.Context) (g *generation, err error) {
 	defer func() {
@@ -41,7 +35,7 @@ func (m *Member) join(ctx context.Context) (g *generation, err error) {
 	if err := v.refusal(meta); err != nil && !m.everJoined {
 		return nil, err
 	}
-	subscription := encodeSubscription(v.topics(), note{Baseline: m.survey(v), UserData: m.opts.UserData})
+	subscription := encodeSubscription(v.topics(), note{Baseline: m.survey(v), UserData: m.opts.UserData, Partitions: v.partitions()})
 	joined, err := m.sendJoin(ctx, subscription)
 	if err != nil {
 		return nil, err
@@ -70,15 +64,15 @@ func (m *Member) join(ctx context.Context) (g *generation, err error) {
 func (m *Member) newGeneration(joined *sarama.JoinGroupResponse, v view, partitions []kafka.TopicPartition, synced time.Time) *generation {
 	g := &generation{
 		id: joined.GenerationId, memberID: joined.MemberId, view: v,
-		shares:       spread(partitions, v.sub.Pattern, v.streams),
-		lease:        group.NewLease(),
-		term:         term{session: m.opts.SessionTimeout, rebalance: m.rebalanceTimeout()},
-		releaseLimit: m.opts.ReleaseTimeout,
-		held:         map[kafka.TopicPartition]*group.Claim{},
+		shares: spread(partitions, v.sub.Pattern, v.streams),
+		lease:  group.NewLease(),
+		term:   term{session: m.opts.SessionTimeout, rebalance: m.opts.RebalanceTimeout},
+		held:   map[kafka.TopicPartition]*group.Claim{},
 	}
 	if joined.Version == 0 { // before 0.10.1 the session timeout serves for both
-		g.term.rebalance, g.releaseLimit = m.opts.SessionTimeout, m.opts.SessionTimeout/3
+		g.term.rebalance = m.opts.SessionTimeout
 	}
+	g.releaseLimit = g.term.rebalance - m.opts.HeartbeatInterval - m.opts.SessionTimeout/3
 	g.open, g.end = context.WithCancel(context.Background())
 	g.drained, g.finish = context.WithCancel(context.Background())
 	g.term.note(synced, false)
@@ -87,7 +81,7 @@ func (m *Member) newGeneration(joined *sarama.JoinGroupResponse, v view, partiti
 }
 
 func (m *Member) sendJoin(ctx context.Context, subscription []byte) (resp *sarama.JoinGroupResponse, err error) {
-	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.rebalanceTimeout(), func(conn *broker.Conn) error {
+	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.opts.RebalanceTimeout, func(conn *broker.Conn) error {
 		version, err := conn.Pick(kmsg.JoinGroup, 4)
 		if err != nil {
 			return fmt.Errorf("group.membership=kafka needs Kafka 0.9 or later: %w", err)
@@ -95,7 +89,7 @@ func (m *Member) sendJoin(ctx context.Context, subscription []byte) (resp *saram
 		req := &sarama.JoinGroupRequest{
 			Version: version, GroupId: m.opts.GroupID, MemberId: m.MemberID(), ProtocolType: protocolType,
 			SessionTimeout:   int32(m.opts.SessionTimeout.Milliseconds()),
-			RebalanceTimeout: int32(m.rebalanceTimeout().Milliseconds()),
+			RebalanceTimeout: int32(m.opts.RebalanceTimeout.Milliseconds()),
 		}
 		for _, name := range m.opts.Strategies {
 			req.AddGroupProtocol(name, subscription)
@@ -159,7 +153,7 @@ func (m *Member) lead(ctx context.Context, joined *sarama.JoinGroupResponse, v v
 }
 
 func (m *Member) sendSync(ctx context.Context, joined *sarama.JoinGroupResponse, plan []sarama.SyncGroupRequestAssignment) (assignment []byte, sent time.Time, err error) {
-	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.rebalanceTimeout(), func(conn *broker.Conn) error {
+	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.opts.RebalanceTimeout, func(conn *broker.Conn) error {
 		version, err := conn.Pick(kmsg.SyncGroup, 2)
 		if err != nil {
 			return err

@@ -32,6 +32,9 @@ type Options struct {
 	Strategies        []string
 	SessionTimeout    time.Duration // 45 s
 	HeartbeatInterval time.Duration // 3 s; at most a third of SessionTimeout is used
+	// RebalanceTimeout is how long the coordinator waits for this member to
+	// rejoin. No less than SessionTimeout is used.
+	RebalanceTimeout time.Duration // 5 min
 	// ReleaseTimeout is how long a rebalance waits for messages in hand. Zero
 	// means not at all.
 	ReleaseTimeout time.Duration
@@ -79,6 +82,7 @@ func New(cluster *broker.Cluster, opts Options, events group.Events) *Member {
 	}
 	opts.SessionTimeout = cmp.Or(opts.SessionTimeout, 45*time.Second)
 	opts.HeartbeatInterval = min(cmp.Or(opts.HeartbeatInterval, 3*time.Second), opts.SessionTimeout/3)
+	opts.RebalanceTimeout = max(cmp.Or(opts.RebalanceTimeout, 5*time.Minute), opts.SessionTimeout)
 	opts.MetadataInterval = cmp.Or(opts.MetadataInterval, 5*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &Member{cluster: cluster, opts: opts, events: events}

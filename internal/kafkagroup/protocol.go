@@ -19,6 +19,9 @@ type note struct {
 	Version  int      `json:"zkconsumer"`
 	Baseline baseline `json:"baseline,omitempty"`
 	UserData []byte   `json:"data,omitempty"`
+	// Partitions makes the subscription change when a topic grows. Otherwise the
+	// coordinator answers a follower's rejoining without a rebalance.
+	Partitions int `json:"partitions,omitempty"`
 }
 
 func (n note) encode() []byte {

@@ -44,13 +44,13 @@ func (m *Member) run(ctx context.Context, first chan<- error) (stuck error) {
 			m.serve(ctx, g)
 		case errors.Is(err, sarama.ErrMemberIdRequired):
 		case errors.Is(err, sarama.ErrRebalanceInProgress):
-			sleep(ctx, 20*time.Millisecond)
+			broker.Sleep(ctx, 20*time.Millisecond)
 		case hopeless(err) && first != nil:
 			first <- err
 			return err
 		case hopeless(err):
 			trouble.note(err)
-			sleep(ctx, refusalPause)
+			broker.Sleep(ctx, refusalPause)
 		default:
 			stuck = err
 			trouble.note(err)
@@ -103,7 +103,7 @@ func (m *Member) beat(g *generation) {
 	ctx := g.drained
 	var backoff broker.Backoff
 	trouble := m.newTrouble("send a heartbeat to")
-	sleep(ctx, time.Until(g.term.heard.Add(m.opts.HeartbeatInterval)))
+	broker.Sleep(ctx, time.Until(g.term.heard.Add(m.opts.HeartbeatInterval)))
 	for ctx.Err() == nil {
 		// A coordinator that is still loading says yes to any heartbeat, so after
 		// this long the answer would prove nothing.
@@ -123,7 +123,7 @@ func (m *Member) beat(g *generation) {
 			}
 			backoff = broker.Backoff{}
 			trouble.clear()
-			sleep(ctx, time.Until(sent.Add(m.opts.HeartbeatInterval)))
+			broker.Sleep(ctx, time.Until(sent.Add(m.opts.HeartbeatInterval)))
 		case errors.Is(err, sarama.ErrUnknownMemberId), errors.Is(err, sarama.ErrIllegalGeneration):
 			m.lose(g, err)
 			return
@@ -201,12 +201,3 @@ func (t *trouble) note(err error) {
 }
 
 func (t *trouble) clear() { t.due = time.Time{} }
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

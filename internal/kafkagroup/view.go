@@ -26,6 +26,13 @@ type view struct {
 
 func (v view) topics() []string { return slices.Sorted(maps.Keys(v.streams)) }
 
+func (v view) partitions() (total int) {
+	for _, count := range v.counts {
+		total += count
+	}
+	return total
+}
+
 // look reads the metadata of the topics that sub covers, and of others.
 func (m *Member) look(ctx context.Context, sub *group.Subscription, others []string) (view, *broker.Metadata, error) {
 	var names []string // nil means all
@@ -89,7 +96,7 @@ func (m *Member) survey(v view) baseline {
 func (m *Member) watch(g *generation) {
 	trouble := m.newTrouble("read the topics of")
 	watched := slices.Collect(maps.Keys(g.view.counts))
-	for sleep(g.open, m.opts.MetadataInterval) {
+	for broker.Sleep(g.open, m.opts.MetadataInterval) {
 		now, meta, err := m.look(g.open, g.view.sub, watched)
 		if g.revoked() {
 			return

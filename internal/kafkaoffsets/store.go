@@ -1,9 +1,11 @@
 package kafkaoffsets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/group"
@@ -24,24 +26,37 @@ type Member interface {
 	Refused(*group.Claim)
 }
 
+// Options describes a Store.
+type Options struct {
+	GroupID string
+	// Member is the membership under the coordinator, which fences commits by
+	// generation.
+	//
+	// Nil stands for membership in ZooKeeper, of which the coordinator knows
+	// nothing. The only fence is then on our side: nothing is sent for a claim
+	// that is lost or whose lease has lapsed. A request that is delayed on its
+	// way can still land after the next owner's.
+	Member Member
+	// Timeout bounds a read, and each attempt to commit. Zero means the Cluster's.
+	Timeout time.Duration
+	// A commit that finds the coordinator unreachable, loading or elsewhere is
+	// tried Retries more times, Backoff apart.
+	Retries int
+	Backoff time.Duration
+}
+
 // Store is a group.Store on the offsets topic.
 type Store struct {
 	cluster *broker.Cluster
-	groupID string
-	member  Member
+	opts    Options
 }
 
 var _ group.Store = (*Store)(nil)
 
-// NewStore returns the store of a member, whose commits the coordinator fences
-// by generation.
-//
-// A nil member stands for membership in ZooKeeper, of which the coordinator
-// knows nothing. The only fence is then on our side: nothing is sent for a
-// claim that is lost or whose lease has lapsed. A request that is delayed on
-// its way can still land after the next owner's.
-func NewStore(cluster *broker.Cluster, groupID string, member Member) *Store {
-	return &Store{cluster: cluster, groupID: groupID, member: member}
+// NewStore does no I/O.
+func NewStore(cluster *broker.Cluster, opts Options) *Store {
+	opts.Timeout = cmp.Or(opts.Timeout, cluster.Timeout())
+	return &Store{cluster: cluster, opts: opts}
 }
 
 // Expires reports true: brokers drop offsets after offsets.retention.minutes.
@@ -49,7 +64,9 @@ func (s *Store) Expires() bool { return true }
 
 // Read returns the stored offsets, leaving out partitions that have none.
 func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
-	entries, err := query{partitions: partitions, resume: true}.run(ctx, s.cluster, s.groupID)
+	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
+	defer cancel()
+	entries, err := query{partitions: partitions, resume: true}.run(ctx, s.cluster, s.opts.GroupID)
 	return offsetsOf(entries), err
 }
 
@@ -60,9 +77,9 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 	byAuthor := map[author]map[kafka.TopicPartition]*group.Claim{}
 	for claim := range offsets {
 		who := outsider
-		if s.member != nil {
+		if s.opts.Member != nil {
 			// Read before Lost: a claim that is not lost after this belongs to it.
-			who = author{generation: claim.Epoch, memberID: s.member.MemberID()}
+			who = author{generation: claim.Epoch, memberID: s.opts.Member.MemberID()}
 		}
 		if claim.Lost() {
 			failed[claim] = group.ErrNotOwner
@@ -73,23 +90,24 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 		}
 		byAuthor[who][claim.TopicPartition] = claim
 	}
+	deliver := func(send func(*broker.Conn) error) error { return s.deliver(ctx, send) }
 	for who, claims := range byAuthor {
 		w := write{
-			groupID: s.groupID, author: who,
+			groupID: s.opts.GroupID, author: who,
 			entries: make(map[kafka.TopicPartition]Entry, len(claims)),
 			allow:   func(tp kafka.TopicPartition) error { return s.allow(claims[tp]) },
 		}
 		for tp, claim := range claims {
 			entry := Entry{Offset: offsets[claim]}
-			if s.member != nil {
-				entry.Metadata = s.member.Metadata(tp.Topic)
+			if s.opts.Member != nil {
+				entry.Metadata = s.opts.Member.Metadata(tp.Topic)
 			}
 			w.entries[tp] = entry
 		}
-		for tp, err := range w.run(ctx, s.cluster) {
+		for tp, err := range w.run(deliver) {
 			claim := claims[tp]
-			if s.member != nil && notMember(err) {
-				s.member.Refused(claim)
+			if s.opts.Member != nil && notMember(err) {
+				s.opts.Member.Refused(claim)
 				claim.Lose()
 				err = fmt.Errorf("%w: %w", group.ErrNotOwner, err)
 			}
@@ -99,11 +117,25 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 	return failed
 }
 
+func (s *Store) deliver(ctx context.Context, send func(*broker.Conn) error) error {
+	for retries := s.opts.Retries; ; retries-- {
+		attempt, cancel := context.WithTimeout(ctx, s.opts.Timeout)
+		err := s.cluster.TryCoordinator(attempt, s.opts.GroupID, 0, send)
+		cancel()
+		if !broker.Transient(err) || retries <= 0 || ctx.Err() != nil {
+			return err
+		}
+		if !broker.Sleep(ctx, s.opts.Backoff) {
+			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+		}
+	}
+}
+
 func (s *Store) allow(claim *group.Claim) error {
 	switch {
 	case claim.Lost():
 		return group.ErrNotOwner
-	case s.member == nil && !claim.Lease().Valid():
+	case s.opts.Member == nil && !claim.Lease().Valid():
 		return ErrLeaseLapsed
 	}
 	return nil

@@ -38,7 +38,7 @@ func Write(ctx context.Context, cluster *broker.Cluster, groupID string, offsets
 		entries[tp] = Entry{Offset: offset}
 	}
 	w := write{groupID: groupID, author: outsider, entries: entries, allow: func(kafka.TopicPartition) error { return nil }}
-	return w.run(ctx, cluster)
+	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
 }
 
 // write is one commit by one author.
@@ -50,12 +50,13 @@ type write struct {
 	allow func(kafka.TopicPartition) error
 }
 
-func (w write) run(ctx context.Context, cluster *broker.Cluster) map[kafka.TopicPartition]error {
+// run leaves finding the coordinator, and trying again, to deliver.
+func (w write) run(deliver func(send func(*broker.Conn) error) error) map[kafka.TopicPartition]error {
 	failed := map[kafka.TopicPartition]error{}
 	var unreachable error // once one batch has given up, the rest do not wait too
 	for open := range slices.Chunk(kafka.Sorted(w.entries), commitBatch) {
 		if open = w.admit(open, failed); len(open) > 0 && unreachable == nil {
-			unreachable = cluster.OnCoordinator(ctx, w.groupID, func(conn *broker.Conn) (err error) {
+			unreachable = deliver(func(conn *broker.Conn) (err error) {
 				open, err = w.send(conn, w.admit(open, failed), failed)
 				return err
 			})
