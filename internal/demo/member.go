@@ -57,7 +57,7 @@ func (m *member) crash() {
 }
 
 func (m *member) shutdown(ctx context.Context) error {
-	err := m.connector.Shutdown(ctx)
+	err := m.connector.Shutdown(context.WithoutCancel(ctx))
 	<-m.done
 	return err
 }

@@ -36,12 +36,12 @@ func (s *screen) printf(format string, args ...any) {
 	s.aside(func() { s.write(fmt.Sprintf(format, args...)) })
 }
 
-// aside takes the table away while print writes lines that stay.
-func (s *screen) aside(print func()) {
+// aside takes the table away while fn writes lines that stay.
+func (s *screen) aside(fn func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.write(s.erase())
-	print()
+	fn()
 	s.write(s.draw())
 }
 
@@ -52,9 +52,12 @@ func (s *screen) show(v view, t totals) {
 	case v.taken.Before(s.last.taken):
 		return
 	case s.live:
-		erase := s.erase()
+		text := s.erase()
+		if v.owners() != s.last.owners() && v.shares()[""] == nil {
+			text += s.stamped("  " + v.owners())
+		}
 		s.table = v.table(t)
-		s.write(erase + s.draw())
+		s.write(text + s.draw())
 	case v.owners() != s.last.owners() || v.taken.Sub(s.last.taken) >= plainEvery || v.lag() == 0 && s.last.lag() > 0:
 		s.write(s.stamped(fmt.Sprintf("  lag %-4d  %s", v.lag(), v.owners())))
 	default:
