@@ -21,10 +21,10 @@ type checkConfigFlags struct {
 
 // configReport is the output of check-config --json.
 type configReport struct {
-	Valid    bool               `json:"valid"`
-	Settings []settings.Value   `json:"settings"`
-	Warnings []settings.Warning `json:"warnings"`
-	Errors   []settings.Problem `json:"errors"`
+	Valid    bool                     `json:"valid"`
+	Settings []settings.Value         `json:"settings"`
+	Warnings []settings.Warning       `json:"warnings"`
+	Errors   []settings.PropertyError `json:"errors"`
 }
 
 func newCheckConfigCommand() *cobra.Command {
@@ -63,7 +63,7 @@ func (f *checkConfigFlags) run(cmd *cobra.Command, path string) error {
 			Valid:    len(report.Problems) == 0,
 			Settings: append([]settings.Value{}, report.Values...),
 			Warnings: append([]settings.Warning{}, report.Warnings...),
-			Errors:   append([]settings.Problem{}, report.Problems...),
+			Errors:   append([]settings.PropertyError{}, report.Problems...),
 		})
 	} else {
 		err = printConfigReport(cmd.OutOrStdout(), report)

@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// Problem is something wrong with one property.
-type Problem struct {
+// PropertyError is something wrong with one property.
+type PropertyError struct {
 	File    string `json:"file,omitempty"`
 	Line    int    `json:"line,omitempty"`
 	Key     string `json:"key,omitempty"`
 	Message string `json:"message"`
 }
 
-func (p Problem) Error() string {
+func (p PropertyError) Error() string {
 	var b strings.Builder
 	switch {
 	case p.File != "" && p.Line > 0:
@@ -28,10 +28,10 @@ func (p Problem) Error() string {
 	return b.String() + p.Message
 }
 
-// Problems is the error of Resolve: all that is wrong, one to a line.
-type Problems []Problem
+// PropertyErrors is the error of Resolve: all that is wrong, one to a line.
+type PropertyErrors []PropertyError
 
-func (ps Problems) Error() string {
+func (ps PropertyErrors) Error() string {
 	if len(ps) == 1 {
 		return ps[0].Error()
 	}
@@ -64,7 +64,7 @@ type Warning struct {
 }
 
 func (w Warning) String() string {
-	return Problem{File: w.File, Line: w.Line, Key: w.Key, Message: w.Message}.Error()
+	return PropertyError{File: w.File, Line: w.Line, Key: w.Key, Message: w.Message}.Error()
 }
 
 // Level is the level at which to log w.

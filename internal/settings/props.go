@@ -121,7 +121,7 @@ func Check(key, value string) error {
 	}
 	if prop := byName[key]; prop != nil {
 		if err := prop.apply(new(draft), strings.TrimSpace(value)); err != nil {
-			return Problem{Key: key, Message: err.Error()}
+			return PropertyError{Key: key, Message: err.Error()}
 		}
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 )
 
 // Resolve applies defaults and checks everything that a group member needs. It
-// reads the PEM files that the properties name. The error is of type Problems.
+// reads the PEM files that the properties name. The error is of type PropertyErrors.
 // Warnings are returned beside it too.
 func Resolve(p Props) (Settings, []Warning, error) { return resolve(p, true).result() }
 
@@ -27,7 +27,7 @@ type Value struct {
 type Report struct {
 	Values   []Value
 	Warnings []Warning
-	Problems Problems
+	Problems PropertyErrors
 }
 
 // Explain resolves p and lists the properties that have a value and an effect.
@@ -44,7 +44,7 @@ type resolver struct {
 	values   map[string]string // valid values, given or default
 	refused  map[string]bool
 	warnings []Warning
-	problems Problems
+	problems PropertyErrors
 }
 
 func resolve(p Props, needGroup bool) *resolver {
@@ -77,7 +77,7 @@ func resolve(p Props, needGroup bool) *resolver {
 	r.resolveSecurity()
 
 	slices.SortStableFunc(r.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
-	slices.SortStableFunc(r.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(r.problems, func(a, b PropertyError) int { return cmp.Compare(a.Line, b.Line) })
 	return r
 }
 
@@ -157,6 +157,8 @@ func (r *resolver) effective() []Value {
 // dormant reports that a default belongs to a feature that is off.
 func (r *resolver) dormant(key string) bool {
 	switch {
+	case key == "fetch.max.bytes":
+		return true
 	case key == "dual.commit.enabled":
 		return !r.KafkaOffsets
 	case strings.HasPrefix(key, "ssl."):
@@ -198,5 +200,5 @@ func (r *resolver) fail(key, format string, args ...any) {
 	}
 	r.refused[key] = true
 	e := r.given[key]
-	r.problems = append(r.problems, Problem{File: e.file, Line: e.line, Key: key, Message: fmt.Sprintf(format, args...)})
+	r.problems = append(r.problems, PropertyError{File: e.file, Line: e.line, Key: key, Message: fmt.Sprintf(format, args...)})
 }

@@ -51,7 +51,7 @@ func defaults() Settings {
 		SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second, RebalanceTimeout: 5 * time.Minute, MetadataMaxAge: 5 * time.Minute,
 		ZKConnect: "zk1:2181", ZKSessionTimeout: 6 * time.Second, ZKConnectTimeout: 6 * time.Second,
 		SocketTimeout: 30 * time.Second, ReceiveBuffer: 64 << 10,
-		FetchPartitionBytes: 1 << 20, FetchMaxBytes: 50 << 20, FetchMinBytes: 1, FetchWait: 100 * time.Millisecond, MaxDecompressedBytes: 64 << 20,
+		FetchPartitionBytes: 1 << 20, FetchMinBytes: 1, FetchWait: 100 * time.Millisecond, MaxDecompressedBytes: 64 << 20,
 		Fetchers: 1, QueuedChunks: 2, RefreshLeaderBackoff: 200 * time.Millisecond,
 		ConsumerTimeout: -time.Millisecond, MaxPollRecords: 500, AckMaxPending: 10000,
 		AutoCommit: true, AutoCommitInterval: time.Minute, ResetTo: kafka.Latest,
@@ -117,6 +117,7 @@ func TestResolve(t *testing.T) {
 		{classic, "serializer.class=kafka.serializer.StringEncoder", same, "unknown c.properties:3: serializer.class: ignored: it is a producer's"},
 		{classic, "topic=orders", same, "unknown c.properties:3: topic: ignored: not a consumer property"},
 		{classic, "dual.commit.enabled=true", same, "no effect unless offsets.storage=kafka"},
+		{modern, "fetch.max.bytes=1000", same, "fetch.max.bytes: ignored: the queues"},
 		{classic, "serializer.encoding=ISO-8859-1", same, "not transcoded"},
 		{classic, "kafka.metrics.reporters=com.example.Graphite", same, "attach other reporters"},
 		{classic, "ssl.truststore.location=/absent", same, "connections are not encrypted"},
@@ -148,7 +149,7 @@ func TestResolve(t *testing.T) {
 func wantProblem(t *testing.T, text, want string) {
 	t.Helper()
 	_, _, err := Resolve(parse(t, text))
-	if problems, _ := errors.AsType[Problems](err); len(problems) != 1 || !strings.Contains(err.Error(), want) {
+	if problems, _ := errors.AsType[PropertyErrors](err); len(problems) != 1 || !strings.Contains(err.Error(), want) {
 		t.Errorf("%q:\n got %v\nwant %s", text, err, want)
 	}
 }
@@ -197,7 +198,7 @@ func TestProblems(t *testing.T) {
 
 func TestAllProblemsAtOnce(t *testing.T) {
 	_, _, err := Resolve(parse(t, "zk.connect=zk1\ngroupid=g\nack.mode=x\nautooffset.reset=smallest\nsocket.timeout.ms=y"))
-	problems, _ := errors.AsType[Problems](err)
+	problems, _ := errors.AsType[PropertyErrors](err)
 	var keys []string
 	for _, p := range problems {
 		keys = append(keys, p.Key)

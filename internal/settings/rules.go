@@ -99,6 +99,9 @@ func (r *resolver) checkFetching() {
 		}
 		r.warn(Risky, key, "with 0, brokers answer at once and an idle consumer keeps them busy")
 	}
+	if r.has("fetch.max.bytes") {
+		r.warn(Ignored, "fetch.max.bytes", "ignored: the queues bound a response; see queued.max.message.chunks and %s", size)
+	}
 	if encoding := strings.ToUpper(r.serializerEncoding); encoding != "UTF8" && encoding != "UTF-8" {
 		r.warn(Ignored, "serializer.encoding", "ignored: strings are not transcoded; pass a decoder of your own to stream.Decode")
 	}

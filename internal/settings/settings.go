@@ -57,7 +57,6 @@ type Settings struct {
 	ReceiveBuffer int // 0 leaves it to the system
 
 	FetchPartitionBytes  int // fetch.message.max.bytes
-	FetchMaxBytes        int
 	FetchMinBytes        int
 	FetchWait            time.Duration
 	MaxDecompressedBytes int

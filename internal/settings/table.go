@@ -35,6 +35,7 @@ type property struct {
 type draft struct {
 	Settings
 	syncTime           time.Duration
+	responseBytes      int
 	csvEnabled         bool
 	reporters          string
 	skippedAssignors   []string
@@ -106,7 +107,7 @@ var fetchProperties = []property{
 	{name: "socket.timeout.ms", def: "30000", set: millis(1, socketTimeout)},
 	{name: "socket.receive.buffer.bytes", def: "65536", set: integer(-1, receiveBuffer)},
 	{name: "fetch.message.max.bytes", def: "1048576", set: integer(1, partitionBytes)},
-	{name: "fetch.max.bytes", def: "52428800", set: integer(1, func(d *draft) *int { return &d.FetchMaxBytes })},
+	{name: "fetch.max.bytes", def: "52428800", set: integer(1, func(d *draft) *int { return &d.responseBytes })},
 	{name: "fetch.min.bytes", def: "1", set: integer(0, func(d *draft) *int { return &d.FetchMinBytes })},
 	{name: "fetch.wait.max.ms", def: "100", kafkaDef: "500", set: millis(0, fetchWait)},
 	{name: "fetch.decompressed.max.bytes", def: "67108864", set: integer(1, func(d *draft) *int { return &d.MaxDecompressedBytes })},
