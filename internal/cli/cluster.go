@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
 	"github.com/zkconsumer/zkconsumer/internal/zksession"
 )
 
@@ -17,6 +21,8 @@ type clusterFlags struct {
 	bootstrap     string
 	commandConfig string
 	timeout       time.Duration
+
+	bootstrapAllowed bool
 }
 
 // register adds --zookeeper, --command-config and --timeout. Aliases are other
@@ -33,6 +39,7 @@ func (f *clusterFlags) register(cmd *cobra.Command, aliases ...string) {
 
 // registerBootstrap adds --bootstrap-server, and other names for it.
 func (f *clusterFlags) registerBootstrap(cmd *cobra.Command, aliases ...string) {
+	f.bootstrapAllowed = true
 	cmd.Flags().StringVar(&f.bootstrap, "bootstrap-server", "", "Kafka brokers, as `host:port,...`")
 	for _, alias := range aliases {
 		cmd.Flags().StringVar(&f.bootstrap, alias, "", "same as --bootstrap-server")
@@ -56,10 +63,98 @@ func (f *clusterFlags) within(ctx context.Context, work func(context.Context) er
 	return err
 }
 
+// properties returns --command-config, with the addresses from the flags on top.
+func (f *clusterFlags) properties() (props settings.Props, err error) {
+	if f.commandConfig != "" {
+		if props, err = settings.Load(f.commandConfig, ""); err != nil {
+			return props, err
+		}
+	}
+	if f.zookeeper != "" {
+		return props.With("zookeeper.connect", f.zookeeper).With("group.membership", "zookeeper"), nil
+	}
+	if f.bootstrap != "" {
+		return props.With("bootstrap.servers", f.bootstrap).With("group.membership", "kafka"), nil
+	}
+	return props, nil
+}
+
+// resolve returns the settings that the flags stand for.
+func (f *clusterFlags) resolve() (*settings.Settings, error) {
+	props, err := f.properties()
+	if err != nil {
+		return nil, err
+	}
+	if !hasAddress(props) && f.bootstrapAllowed {
+		return nil, errNoAddress
+	}
+	if _, ok := props.Get("zookeeper.connect"); !ok && !f.bootstrapAllowed {
+		return nil, errNoZooKeeper
+	}
+	if _, ok := props.Get("client.id"); !ok {
+		props = props.With("client.id", "zkconsumer")
+	}
+	s, _, err := settings.ResolveWithoutGroup(props)
+	return &s, err
+}
+
+var (
+	errNoZooKeeper = errors.New("--zookeeper is required")
+	errNoAddress   = errors.New("--zookeeper or --bootstrap-server is required")
+)
+
+func hasAddress(props settings.Props) bool {
+	_, zookeeper := props.Get("zookeeper.connect")
+	_, bootstrap := props.Get("bootstrap.servers")
+	return zookeeper || bootstrap
+}
+
 // session opens a ZooKeeper session, which the caller closes.
 func (f *clusterFlags) session(ctx context.Context) (*zksession.Session, error) {
-	if f.zookeeper == "" {
-		return nil, errors.New("--zookeeper is required")
+	s, err := f.resolve()
+	if err != nil {
+		return nil, err
 	}
-	return zksession.Dial(ctx, zksession.Options{Connect: f.zookeeper})
+	if s.KafkaMembership {
+		return nil, errNoZooKeeper
+	}
+	return zksession.Dial(ctx, s.ZooKeeper(nil))
+}
+
+// connection is the way to a cluster.
+type connection struct {
+	settings *settings.Settings
+	zk       *zksession.Session // nil if only brokers were named
+	brokers  *broker.Cluster    // contacted at its first use
+}
+
+// connect opens a session if ZooKeeper was named, and finds the brokers there
+// unless --bootstrap-server names them. The caller closes the connection.
+func (f *clusterFlags) connect(ctx context.Context) (*connection, error) {
+	s, err := f.resolve()
+	if err != nil {
+		return nil, err
+	}
+	c := &connection{settings: s}
+	seeds := broker.Seeds(s.BootstrapServers...)
+	if !s.KafkaMembership {
+		if c.zk, err = zksession.Dial(ctx, s.ZooKeeper(nil)); err != nil {
+			return nil, err
+		}
+		seeds = func(ctx context.Context) ([]string, error) {
+			if f.bootstrap != "" {
+				return strings.Fields(strings.ReplaceAll(f.bootstrap, ",", " ")), nil
+			}
+			return zkgroup.BrokerAddrs(ctx, c.zk, s.SecurityProtocol)
+		}
+	}
+	c.brokers = broker.NewCluster(s.Broker(nil), seeds)
+	return c, nil
+}
+
+func (c *connection) close() {
+	c.brokers.Close()
+	if c.zk != nil {
+		c.zk.Close()
+	}
 }

@@ -3,7 +3,7 @@ import java.util.regex.*;
 
 /**
  * Reads lines of tab-separated fields, an expression and then names, and prints
- * for each line "invalid", or a 1 or a 0 for each name.
+ * for each line "invalid", or for each name a 1, a 0, or a ! if Java has no answer.
  */
 public class Oracle {
     public static void main(String[] args) throws IOException {
@@ -25,9 +25,24 @@ public class Oracle {
 
     private static char matches(Pattern pattern, String name) {
         try {
-            return pattern.matcher(name).matches() ? '1' : '0';
+            return pattern.matcher(new Rationed(name)).matches() ? '1' : '0';
         } catch (RuntimeException e) {
-            return '!'; // a bug in the JDK
+            return '!'; // runaway backtracking, or a bug in the JDK
         }
+    }
+
+    private static final class Rationed implements CharSequence {
+        private final String text;
+        private int reads;
+
+        Rationed(String text) { this.text = text; }
+
+        public char charAt(int i) {
+            if (++reads > 20000) throw new IllegalStateException();
+            return text.charAt(i);
+        }
+        public int length() { return text.length(); }
+        public CharSequence subSequence(int from, int to) { return text.subSequence(from, to); }
+        public String toString() { return text; }
     }
 }
