@@ -12,7 +12,7 @@ registered() {
   return 1
 }
 
-# answers sends an empty request, Metadata v0 or under KRaft ApiVersions v0, and reads a reply's header.
+# answers sends an empty request, Metadata v0 or under KRaft ApiVersions v0, and reads the reply.
 answers() {
   exec 3<>"/dev/tcp/127.0.0.1/$PORT"
   if kraft; then
@@ -20,7 +20,9 @@ answers() {
   else
     printf '\x00\x00\x00\x0e\x00\x03\x00\x00\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00' >&3
   fi
-  (($(head -c 8 <&3 | wc -c) == 8))
+  local size
+  size=$((0x$(head -c 4 <&3 | od -An -tx1 | tr -d ' ')))
+  ((size > 0 && $(head -c "$size" <&3 | wc -c) == size))
 }
 
 if [[ ${1:-} == check ]]; then

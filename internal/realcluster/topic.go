@@ -130,12 +130,27 @@ func (c *Cluster) WaitInSync(ctx context.Context, topic string) error {
 	return await(ctx, "the replicas of "+topic, func() error {
 		partitions, err := c.partitions(topic)
 		for _, p := range partitions {
+			if !c.kraft() { // the metadata of old brokers misses changes to the set
+				if p.Isr, err = c.storedInSync(topic, p.ID); err != nil {
+					return err
+				}
+			}
 			if len(p.Isr) < len(p.Replicas) {
 				return fmt.Errorf("partition %d has %v of %v in sync", p.ID, p.Isr, p.Replicas)
 			}
 		}
 		return err
 	})
+}
+
+func (c *Cluster) storedInSync(topic string, partition int32) ([]int32, error) {
+	data, err := c.Znodes().Get(fmt.Sprintf("/brokers/topics/%s/partitions/%d/state", topic, partition))
+	if err != nil {
+		return nil, err
+	}
+	var state struct{ ISR []int32 }
+	err = json.Unmarshal([]byte(data), &state)
+	return state.ISR, err
 }
 
 // EndOffsets returns the high watermark of each partition of a topic.
