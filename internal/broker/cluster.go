@@ -13,6 +13,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -45,6 +46,8 @@ type Cluster struct {
 	seeds func(context.Context) ([]string, error)
 	ctx   context.Context // ends at Close
 	stop  context.CancelFunc
+
+	hasOffsetsTopic atomic.Bool
 
 	mu           sync.Mutex // guards all below
 	idle         map[string][]*Conn

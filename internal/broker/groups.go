@@ -59,11 +59,15 @@ func (c *Cluster) groupsOf(ctx context.Context, node Node) (groups map[string]st
 // MayKnowGroup reports false if the brokers certainly hold nothing for group.
 // Asking for its coordinator would then make them create OffsetsTopic.
 func (c *Cluster) MayKnowGroup(ctx context.Context, group string) (bool, error) {
+	if c.hasOffsetsTopic.Load() {
+		return true, nil
+	}
 	m, err := c.Metadata(ctx, []string{OffsetsTopic})
 	if err != nil {
 		return false, err
 	}
 	if len(m.Partitions) > 0 || len(m.Errors) > 0 {
+		c.hasOffsetsTopic.Store(true)
 		return true, nil
 	}
 	// An ACL can hide the topic.

@@ -17,6 +17,8 @@ import (
 // OffsetsTopic is where the brokers keep groups and their offsets.
 const OffsetsTopic = "__consumer_offsets"
 
+const transactionsTopic = "__transaction_state"
+
 // Metadata is one broker's view of the cluster.
 type Metadata struct {
 	// Brokers is in order of id. A 0.8 cluster without a topic lists none.
@@ -77,8 +79,10 @@ func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
 		return nil, err
 	}
 	req := &sarama.MetadataRequest{Version: version, Topics: topics}
-	if version < 4 && len(topics) > 0 {
-		req.Topics = nil // naming a missing topic would create it
+	// Naming a missing topic creates it before version 4. Kafka 1.1 does that to
+	// its own topics even when told not to.
+	if len(topics) > 0 && (version < 4 || slices.Contains(topics, OffsetsTopic) || slices.Contains(topics, transactionsTopic)) {
+		req.Topics = nil
 	}
 	resp, err := conn.GetMetadata(req)
 	if err != nil {

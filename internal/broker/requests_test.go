@@ -55,7 +55,7 @@ func TestMetadataCreatesNoTopic(t *testing.T) {
 	t.Parallel()
 	fake := startFake(t, kfake.SeedTopics(3, "a", "b"), kfake.AllowAutoTopicCreation())
 	fake.ControlKey(kmsg.Metadata.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		if req := r.(*kmsg.MetadataRequest); req.Version < 4 && len(req.Topics) > 0 {
+		if req := r.(*kmsg.MetadataRequest); len(req.Topics) > 0 && (req.Version < 4 || *req.Topics[0].Topic == broker.OffsetsTopic) {
 			t.Errorf("Metadata v%d names topics, which would create them", req.Version)
 		}
 		return nil, nil, false
@@ -70,6 +70,9 @@ func TestMetadataCreatesNoTopic(t *testing.T) {
 			if node.ID != fake.LeaderFor("a", tp.Partition) || node.Addr != fake.ListenAddrs()[node.ID] {
 				t.Errorf("%q: %s is not led by %v", version, tp, node)
 			}
+		}
+		if known, err := c.MayKnowGroup(testContext(t), "g"); known || err != nil {
+			t.Errorf("%q: a new cluster may know a group: %v, %v", version, known, err)
 		}
 		if topics, err := c.Topics(testContext(t)); err != nil || !slices.Equal(topics, []string{"a", "b"}) {
 			t.Errorf("%q: topics %v, %v", version, topics, err)
