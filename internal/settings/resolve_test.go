@@ -48,7 +48,7 @@ func defaults() Settings {
 	return Settings{
 		GroupID: "billing", ClientID: "billing", Strategy: assign.Range, Dialect: assign.Dialect08, ExcludeInternal: true,
 		RebalanceBackoff: 2 * time.Second, RebalanceMaxRetries: 4, ReleaseTimeout: 10 * time.Second,
-		SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second, RebalanceTimeout: 5 * time.Minute, MetadataMaxAge: 5 * time.Minute,
+		SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second, RebalanceTimeout: 5 * time.Minute, MetadataMaxAge: 5 * time.Second,
 		ZKConnect: "zk1:2181", ZKSessionTimeout: 6 * time.Second, ZKConnectTimeout: 6 * time.Second,
 		SocketTimeout: 30 * time.Second, ReceiveBuffer: 64 << 10,
 		FetchPartitionBytes: 1 << 20, FetchMinBytes: 1, FetchWait: 100 * time.Millisecond, MaxDecompressedBytes: 64 << 20,

@@ -141,7 +141,7 @@ var modernProperties = []property{
 	{name: "session.timeout.ms", scope: kafkaOnly, def: "45000", set: millis(1, func(d *draft) *time.Duration { return &d.SessionTimeout })},
 	{name: "heartbeat.interval.ms", scope: kafkaOnly, def: "3000", set: millis(1, func(d *draft) *time.Duration { return &d.HeartbeatInterval })},
 	{name: "max.poll.interval.ms", scope: kafkaOnly, def: "300000", set: millis(1, func(d *draft) *time.Duration { return &d.RebalanceTimeout })},
-	{name: "metadata.max.age.ms", scope: kafkaOnly, def: "300000", set: millis(1, func(d *draft) *time.Duration { return &d.MetadataMaxAge })},
+	{name: "metadata.max.age.ms", scope: kafkaOnly, def: "5000", set: millis(1, func(d *draft) *time.Duration { return &d.MetadataMaxAge })},
 	{name: "enable.auto.commit", scope: kafkaOnly, replaces: "auto.commit.enable", set: boolean(autoCommit)},
 	{name: "max.partition.fetch.bytes", scope: kafkaOnly, replaces: "fetch.message.max.bytes", set: integer(1, partitionBytes)},
 	{name: "fetch.max.wait.ms", scope: kafkaOnly, replaces: "fetch.wait.max.ms", set: millis(0, fetchWait)},
