@@ -2,16 +2,24 @@ package connector
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
+	"github.com/zkconsumer/zkconsumer/internal/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/settings"
 	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
 	"github.com/zkconsumer/zkconsumer/internal/zkmember"
 	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
+
+// bootstrapPatience is how long Create keeps trying brokers that are down. It
+// is the default of zookeeper.connection.timeout.ms.
+const bootstrapPatience = 6 * time.Second
 
 // backend is the implementations that the settings choose for the connector's
 // seams. No other file of this package knows which they are.
@@ -22,6 +30,13 @@ type backend struct {
 }
 
 func openBackend(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
+	if s.KafkaMembership {
+		return openKafka(ctx, s, log, m, events)
+	}
+	return openZooKeeper(ctx, s, log, m, events)
+}
+
+func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
 	member, err := zkmember.Open(ctx, zkmember.Options{
 		ZooKeeper:       s.ZooKeeper(log),
 		Group:           zkgroup.Group(s.GroupID),
@@ -45,5 +60,43 @@ func openBackend(ctx context.Context, s *settings.Settings, log *slog.Logger, m 
 		return zkgroup.BrokerAddrs(ctx, session, s.SecurityProtocol)
 	})
 	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
+	switch {
+	case s.DualCommit:
+		store = kafkaoffsets.Dual{Kafka: kafkaStore(cluster, s, m, nil), ZooKeeper: store}
+	case s.KafkaOffsets:
+		store = kafkaStore(cluster, s, m, nil)
+	}
 	return backend{membership: member, store: store, cluster: cluster}, nil
+}
+
+func openKafka(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
+	cluster := broker.NewCluster(s.Broker(log), broker.Seeds(s.BootstrapServers...))
+	if err := cluster.Ping(ctx, bootstrapPatience); err != nil {
+		cluster.Close()
+		return backend{}, fmt.Errorf("connect to bootstrap.servers: %w", err)
+	}
+	member := kafkagroup.New(cluster, kafkagroup.Options{
+		GroupID:           s.GroupID,
+		Strategies:        []string{string(s.Strategy)},
+		SessionTimeout:    s.SessionTimeout,
+		HeartbeatInterval: s.HeartbeatInterval,
+		RebalanceTimeout:  s.RebalanceTimeout,
+		ReleaseTimeout:    s.ReleaseTimeout,
+		MetadataInterval:  s.MetadataMaxAge,
+		ExcludeInternal:   s.ExcludeInternal,
+		Logger:            log,
+		OnExpiry:          m.Expired,
+	}, events)
+	return backend{membership: member, store: kafkaStore(cluster, s, m, member), cluster: cluster}, nil
+}
+
+// kafkaStore takes a nil member under ZooKeeper membership.
+func kafkaStore(cluster *broker.Cluster, s *settings.Settings, m *meters.Set, member kafkaoffsets.Member) group.Store {
+	return m.CountKafkaCommits(kafkaoffsets.NewStore(cluster, kafkaoffsets.Options{
+		GroupID: s.GroupID,
+		Member:  member,
+		Timeout: s.OffsetsTimeout,
+		Retries: s.OffsetsCommitRetries,
+		Backoff: s.OffsetsBackoff,
+	}))
 }

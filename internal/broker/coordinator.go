@@ -125,10 +125,7 @@ func (c *Cluster) persist(ctx context.Context, try func(context.Context) error) 
 			last = err // an attempt that was cut short says less than the one before
 		}
 		if !backoff.Wait(ctx) {
-			if cause := context.Cause(ctx); !errors.Is(last, cause) {
-				return fmt.Errorf("%w: %w", cause, last)
-			}
-			return last
+			return interrupted(ctx, last)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -78,6 +79,14 @@ func broken(err error) bool {
 
 func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}
+
+// interrupted names why ctx has ended, and the last failure before it did.
+func interrupted(ctx context.Context, last error) error {
+	if cause := context.Cause(ctx); !errors.Is(last, cause) {
+		return fmt.Errorf("%w: %w", cause, last)
+	}
+	return last
 }
 
 // timeoutError is our own limit running out, as opposed to the caller's.

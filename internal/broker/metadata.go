@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -43,6 +44,21 @@ func (m *Metadata) Err() error {
 // Metadata asks a broker about topics; nil means all. Nothing is cached.
 func (c *Cluster) Metadata(ctx context.Context, topics []string) (*Metadata, error) {
 	return askAny(ctx, c, func(conn *Conn) (*Metadata, error) { return c.readMetadata(conn, topics) })
+}
+
+// Ping returns once a broker has answered. It starts no new attempt after
+// patience has passed, or after a Fatal error.
+func (c *Cluster) Ping(ctx context.Context, patience time.Duration) error {
+	var backoff Backoff
+	for start := time.Now(); ; {
+		_, err := c.Metadata(ctx, []string{})
+		if !Transient(err) || time.Since(start) >= patience {
+			return err
+		}
+		if !backoff.Wait(ctx) {
+			return interrupted(ctx, err)
+		}
+	}
 }
 
 // Leaders returns the leader of each partition of topics that has one. Leaders

@@ -236,3 +236,17 @@ func TestHeldRequestEndsWhenTheCoordinatorMoves(t *testing.T) {
 		t.Errorf("got %v, want the move", err)
 	}
 }
+
+func TestPingWaitsForABroker(t *testing.T) {
+	t.Parallel()
+	var b changing
+	b.hangUps.Store(9) // three attempts
+	addr := scripted(t, b.answer)
+	c := connect(t, broker.Options{}, addr)
+	if err := c.Ping(testContext(t), 0); err == nil || !strings.Contains(err.Error(), addr) {
+		t.Errorf("got %v, want an error that names the broker", err)
+	}
+	if err := c.Ping(testContext(t), time.Hour); err != nil {
+		t.Error(err)
+	}
+}

@@ -57,13 +57,16 @@ func (m *Member) revoke(g *generation, reason string) {
 // lose stops delivery at once.
 func (m *Member) lose(g *generation, cause error) {
 	m.mu.Lock()
-	news := !g.lost && len(g.held) > 0
+	first, holding := !g.lost, len(g.held) > 0
 	g.lost = true
 	g.end()
 	g.lease.End()
 	g.checkDrained()
 	m.mu.Unlock()
-	if news {
+	if first && m.opts.OnExpiry != nil {
+		m.opts.OnExpiry()
+	}
+	if first && holding {
 		m.events.Report(fmt.Errorf("lost all partitions in group %q, and will join again: %w", m.opts.GroupID, cause))
 	}
 	m.events.Wake()

@@ -45,6 +45,8 @@ type Options struct {
 	// UserData travels in the subscription; Describe returns it.
 	UserData []byte
 	Logger   *slog.Logger
+	// OnExpiry, if set, hears of each generation that is lost. It must not block.
+	OnExpiry func()
 }
 
 // Member is a group.Membership, and the kafkaoffsets.Member for its Store.
