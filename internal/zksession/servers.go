@@ -30,8 +30,9 @@ var errNoAnswer = errors.New("no answer")
 // library's choice, which resolves names once, fails if one does not resolve,
 // and waits many session timeouts for a silent server.
 type servers struct {
-	ctx  context.Context
-	opts Options
+	ctx    context.Context
+	giveUp context.CancelCauseFunc // ends ctx
+	opts   Options
 
 	// Only the library's connecting goroutine uses these.
 	hosts []string
@@ -39,6 +40,8 @@ type servers struct {
 	host  string   // the name last taken
 	addrs []string // those of its addresses that are still to try
 	alone bool     // the ensemble is one address
+	// untrusted holds the names whose certificate we have refused.
+	untrusted map[string]bool
 
 	parked   chan struct{}
 	parkOnce sync.Once
@@ -49,9 +52,9 @@ type servers struct {
 	reasons  map[string]error
 }
 
-func newServers(ctx context.Context, hosts []string, opts Options) *servers {
+func newServers(ctx context.Context, giveUp context.CancelCauseFunc, hosts []string, opts Options) *servers {
 	return &servers{
-		ctx: ctx, opts: opts, hosts: shuffled(hosts),
+		ctx: ctx, giveUp: giveUp, opts: opts, hosts: shuffled(hosts), untrusted: map[string]bool{},
 		parked: make(chan struct{}), reasons: map[string]error{},
 	}
 }
@@ -96,6 +99,12 @@ func (v *servers) connect(granted time.Duration) *link {
 			return newLink(conn, v.host, deadline)
 		}
 		v.failed(v.host, err)
+		if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && granted == 0 && len(v.addrs) == 0 {
+			// Waiting cannot mend this, so Dial fails once it is true of all.
+			if v.untrusted[v.host] = true; len(v.untrusted) == len(v.hosts) {
+				v.giveUp(v.failures())
+			}
+		}
 	}
 	return nil
 }

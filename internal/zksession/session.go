@@ -127,7 +127,7 @@ func newSession(ensemble Ensemble, opts Options) *Session {
 		s.acl = append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	s.servers = newServers(s.ctx, ensemble.Hosts, opts)
+	s.servers = newServers(s.ctx, s.end, ensemble.Hosts, opts)
 	return s
 }
 
