@@ -26,6 +26,8 @@ func (s *Server) serve(c *conn, d *decoder) {
 		s.setWatches(c, d)
 	case opExists, opGetData, opGetChildren, opGetChildren2:
 		result = s.read(c, op, d, &body)
+	case opGetACL:
+		result = s.acl(d.string(), &body)
 	case opCreate, opDelete, opSetData:
 		tx := s.tree.begin()
 		if w := decodeWrite(op, d); !d.short {
@@ -67,6 +69,21 @@ func (s *Server) read(c *conn, op int32, d *decoder, body *encoder) code {
 	if op != opGetChildren {
 		body.stat(n)
 	}
+	return ok
+}
+
+// acl answers that a node is open to all.
+func (s *Server) acl(path string, body *encoder) code {
+	n := s.tree.nodes[path]
+	if n == nil {
+		return noNode
+	}
+	const allPermissions = 31
+	body.int32(1)
+	body.int32(allPermissions)
+	body.string("world")
+	body.string("anyone")
+	body.stat(n)
 	return ok
 }
 

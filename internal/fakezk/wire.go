@@ -16,6 +16,7 @@ const (
 	opExists       = 3
 	opGetData      = 4
 	opSetData      = 5
+	opGetACL       = 6
 	opGetChildren  = 8
 	opSync         = 9
 	opPing         = 11

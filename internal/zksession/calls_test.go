@@ -69,7 +69,7 @@ func testMulti(t *testing.T, s *Session, _ <-chan Event) {
 	if found, _, _ := s.Exists(ctx, "/a/o"); !found {
 		t.Fatal("a refused multi took effect")
 	}
-	if _, err := s.Multi(ctx, SetOp("/a", make([]byte, maxRequest-100), AnyVersion)); err != nil {
+	if _, err := s.Multi(ctx, SetOp("/a", make([]byte, MaxRequest-100), AnyVersion)); err != nil {
 		t.Fatalf("the largest request that we send: %v", err)
 	}
 }

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// maxRequest stays under the server's default limit of 1 MB, above which it
+	// MaxRequest stays under the server's default limit of 1 MB, above which it
 	// hangs up without saying why.
-	maxRequest = 1<<20 - 4<<10
+	MaxRequest = 1<<20 - 4<<10
 	// batchBytes keeps a batch from holding up the requests behind it.
 	batchBytes = 128 << 10
 	// maxCulprits is how often a refused batch is sent again as a whole.
@@ -34,6 +34,7 @@ type Op struct {
 	data    []byte
 	version int32
 	mode    Mode
+	acl     []zk.ACL // nil means the session's
 }
 
 // CreateOp makes a node.
@@ -56,14 +57,17 @@ func CheckOp(path string, version int32) Op {
 	return Op{kind: opCheck, path: path, version: version}
 }
 
-// size is an upper bound on the bytes that ops take in a request.
-func (s *Session) size(ops ...Op) int {
+// Size is an upper bound on the bytes that ops take in a request.
+func (s *Session) Size(ops ...Op) int {
 	const overhead, aclOverhead = 21, 48
 	n := 0
 	for _, op := range ops {
 		n += overhead + len(s.ensemble.Chroot) + len(op.path) + len(op.data)
 		if op.kind == opCreate {
 			n += aclOverhead
+		}
+		for _, entry := range op.acl {
+			n += aclOverhead + len(entry.ID)
 		}
 	}
 	return n
@@ -78,7 +82,7 @@ func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Stat, error) {
 	blame := func(i int, err error) error {
 		return &Error{Op: string(ops[i].kind), Path: ops[i].path, Index: i, Err: err}
 	}
-	if s.size(ops...) > maxRequest {
+	if s.Size(ops...) > MaxRequest {
 		return nil, pathError("multi", ops[0].path, ErrTooLarge)
 	}
 	requests := make([]any, len(ops))
@@ -90,7 +94,10 @@ func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Stat, error) {
 		// The data is copied because an abandoned call outlives its caller.
 		switch op.kind {
 		case opCreate:
-			requests[i] = &zk.CreateRequest{Path: abs, Data: bytes.Clone(op.data), Acl: s.acl, Flags: int32(op.mode)}
+			if op.acl == nil {
+				op.acl = s.acl
+			}
+			requests[i] = &zk.CreateRequest{Path: abs, Data: bytes.Clone(op.data), Acl: op.acl, Flags: int32(op.mode)}
 		case opSet:
 			requests[i] = &zk.SetDataRequest{Path: abs, Data: bytes.Clone(op.data), Version: op.version}
 		case opDelete:
@@ -121,9 +128,9 @@ func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Stat, error) {
 // guard refused.
 func (s *Session) Sequence(ctx context.Context, guard, ops []Op) error {
 	for len(ops) > 0 {
-		n, size := 1, s.size(guard...)+s.size(ops[0])
-		for ; n < len(ops) && size+s.size(ops[n]) <= maxRequest/2; n++ {
-			size += s.size(ops[n])
+		n, size := 1, s.Size(guard...)+s.Size(ops[0])
+		for ; n < len(ops) && size+s.Size(ops[n]) <= MaxRequest/2; n++ {
+			size += s.Size(ops[n])
 		}
 		if _, err := s.Multi(ctx, slices.Concat(guard, ops[:n])...); err != nil {
 			return err
@@ -148,7 +155,7 @@ func (s *Session) Batch(ctx context.Context, groups [][]Op) []Result {
 	var batch []int
 	size := 0
 	for i, group := range groups {
-		n := s.size(group...)
+		n := s.Size(group...)
 		if size+n > batchBytes {
 			s.runBatch(ctx, groups, batch, results)
 			batch, size = nil, 0

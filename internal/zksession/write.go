@@ -50,7 +50,7 @@ func (s *Session) Delete(ctx context.Context, path string, version int32) error 
 
 func (s *Session) single(ctx context.Context, op Op, call func(abs string) (*Stat, error)) (Stat, error) {
 	abs, err := s.absolute(op.path)
-	if err == nil && s.size(op) > maxRequest {
+	if err == nil && s.Size(op) > MaxRequest {
 		err = ErrTooLarge
 	}
 	if err != nil {
