@@ -47,6 +47,7 @@ func setUpCluster(env *testscript.Env) error {
 	env.Values[scriptKey{}] = s
 	env.Setenv("ZK", s.cluster.ZooKeeperAddr())
 	env.Setenv("BROKERS", strings.Join(s.cluster.BrokerAddrs(), ","))
+	env.Setenv("ESC", "\x1b")
 	env.Setenv("GORACE", "atexit_sleep_ms=0") // or each run of the command idles for a second
 
 	// The local port of a connection refuses others, and cannot go to another test.

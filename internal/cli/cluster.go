@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type clusterFlags struct {
 	timeout       time.Duration
 
 	bootstrapAllowed bool
+	socketTimeout    time.Duration // if set, replaces socket.timeout.ms
 }
 
 // register adds --zookeeper, --command-config and --timeout. Aliases are other
@@ -95,6 +97,7 @@ func (f *clusterFlags) resolve() (*settings.Settings, error) {
 		props = props.With("client.id", "zkconsumer")
 	}
 	s, _, err := settings.ResolveWithoutGroup(props)
+	s.SocketTimeout = cmp.Or(f.socketTimeout, s.SocketTimeout)
 	return &s, err
 }
 

@@ -73,6 +73,10 @@ func newRootCommand(version string) *cobra.Command {
 		// One command a line, by name.
 		newCheckConfigCommand(),
 		newDemoCommand(),
+		newGroupsCommand(),
+		newLagCommand(),
+		newOffsetsCommand(),
+		newVerifyCommand(),
 	)
 	return root
 }

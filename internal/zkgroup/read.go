@@ -169,23 +169,7 @@ func Owners(ctx context.Context, s *zksession.Session, g Group) (map[kafka.Topic
 	if err != nil {
 		return nil, err
 	}
-	var partitions []kafka.TopicPartition
-	var paths []string
-	var problems []error
-	for i, node := range s.ChildrenAll(ctx, below(g.Owners(), topics)) {
-		if node.Err != nil && !errors.Is(node.Err, zksession.ErrNoNode) {
-			problems = append(problems, node.Err)
-		}
-		for _, name := range node.Children {
-			n, err := ParseNumber(name)
-			if err != nil {
-				problems = append(problems, fmt.Errorf("below %q: %w", g.TopicOwners(topics[i]), err))
-				continue
-			}
-			tp := kafka.TopicPartition{Topic: topics[i], Partition: n}
-			partitions, paths = append(partitions, tp), append(paths, g.Owner(tp))
-		}
-	}
+	partitions, paths, problems := partitionNodes(ctx, s, g.Owners(), topics)
 	owners := make(map[kafka.TopicPartition]string, len(paths))
 	for i, node := range s.GetAll(ctx, paths) {
 		if node.Err == nil {
@@ -195,6 +179,26 @@ func Owners(ctx context.Context, s *zksession.Session, g Group) (map[kafka.Topic
 		}
 	}
 	return owners, joined(ctx, s, problems)
+}
+
+// partitionNodes lists the nodes parent/TOPIC/PARTITION of the given topics.
+func partitionNodes(ctx context.Context, s *zksession.Session, parent string, topics []string) (partitions []kafka.TopicPartition, paths []string, problems []error) {
+	dirs := below(parent, topics)
+	for i, node := range s.ChildrenAll(ctx, dirs) {
+		if node.Err != nil && !errors.Is(node.Err, zksession.ErrNoNode) {
+			problems = append(problems, node.Err)
+		}
+		for _, name := range node.Children {
+			n, err := ParseNumber(name)
+			if err != nil {
+				problems = append(problems, fmt.Errorf("below %q: %w", dirs[i], err))
+				continue
+			}
+			partitions = append(partitions, kafka.TopicPartition{Topic: topics[i], Partition: n})
+			paths = append(paths, dirs[i]+"/"+name)
+		}
+	}
+	return partitions, paths, problems
 }
 
 // children treats a missing node as one without children.

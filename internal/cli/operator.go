@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zksession"
+)
+
+const completionTimeout = 2 * time.Second
+
+// operator is the connection of a command that looks after groups.
+type operator struct {
+	*connection
+	groupview.Source
+}
+
+// openOperator connects, and refuses a mistyped chroot, in which every group
+// would seem to be missing and an import would make a tree of its own.
+func (f *clusterFlags) openOperator(ctx context.Context) (*operator, error) {
+	c, err := f.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.zk != nil {
+		if found, _, err := c.zk.Exists(ctx, "/"); !found {
+			c.close()
+			return nil, cmp.Or(err, fmt.Errorf("the chroot of %s does not exist", c.zk.Ensemble()))
+		}
+	}
+	op := &operator{c, groupview.Source{ZK: c.zk, Brokers: c.brokers}}
+	if c.settings.ReadCommitted {
+		op.Isolation = broker.ReadCommitted
+	}
+	return op, nil
+}
+
+// operate connects, runs work under --timeout, and closes.
+func (f *clusterFlags) operate(ctx context.Context, work func(context.Context, *operator) error) error {
+	return f.within(ctx, func(ctx context.Context) error {
+		op, err := f.openOperator(ctx)
+		if err != nil {
+			return err
+		}
+		defer op.close()
+		return work(ctx, op)
+	})
+}
+
+// operateZooKeeper is operate for work that needs nothing but ZooKeeper.
+func (f *clusterFlags) operateZooKeeper(ctx context.Context, work func(context.Context, *zksession.Session) error) error {
+	return f.operate(ctx, func(ctx context.Context, op *operator) error {
+		if op.ZK == nil {
+			return errNoZooKeeper
+		}
+		return work(ctx, op.ZK)
+	})
+}
+
+// splitList splits comma-separated values, trims them and drops empty ones.
+func splitList(lists ...string) []string {
+	var items []string
+	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// checkNames refuses a value of flag that would reach some other node than it names.
+func checkNames(flag string, names ...string) error {
+	for _, name := range names {
+		if name == "" {
+			return fmt.Errorf("%s is required, and must not be empty", flag)
+		}
+		if strings.Contains(name, "/") || zksession.CheckPath("/"+name) != nil {
+			return fmt.Errorf("%s %q is not a valid name", flag, name)
+		}
+	}
+	return nil
+}
+
+// completeNames makes the shell complete --group and --topic from the cluster
+// that is already on the command line.
+func (f *clusterFlags) completeNames(cmd *cobra.Command) {
+	for flag, list := range map[string]func(context.Context, *operator) ([]string, error){
+		"group": listGroups,
+		"topic": func(ctx context.Context, op *operator) ([]string, error) {
+			if op.ZK == nil {
+				return op.Brokers.Topics(ctx)
+			}
+			return zkgroup.Topics(ctx, op.ZK)
+		},
+	} {
+		// This fails only for a flag that the command does not have.
+		_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			var matches []string
+			f.timeout = completionTimeout
+			_ = f.operate(cmd.Context(), func(ctx context.Context, op *operator) error {
+				names, err := list(ctx, op)
+				for _, name := range names {
+					if strings.HasPrefix(name, prefix) && safe(name) == name {
+						matches = append(matches, name)
+					}
+				}
+				return err
+			})
+			return matches, cobra.ShellCompDirectiveNoFileComp
+		})
+	}
+}
+
+// reportTrouble prints notes, and returns an error if there are problems.
+func reportTrouble(cmd *cobra.Command, notes, problems []string) error {
+	for _, note := range notes {
+		notef(cmd, "zkconsumer: note: %s", safe(note))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(problems, "\nzkconsumer: "))
+}
