@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,6 +27,7 @@ type link struct {
 	net.Conn
 	addr          string
 	onWatchesSent func()
+	restored      atomic.Bool // the library has dealt with the watches
 
 	in        *bufio.Reader
 	handshake time.Time     // its deadline
@@ -73,7 +75,7 @@ func (l *link) nextFrame() error {
 	}
 	l.left = 4 + int(size)
 	if l.greeted {
-		return nil
+		return l.hideZxid()
 	}
 	// Length, protocol version, timeout, session id, password length, password.
 	reply, err := l.in.Peek(l.left)
@@ -89,6 +91,21 @@ func (l *link) nextFrame() error {
 	}
 	l.greeted = true
 	return nil
+}
+
+// hideZxid blanks the transaction id of a reply that comes before the watches
+// are restored. A call can slip into the library just as a connection breaks and
+// be the first on the next; the library would then restore the watches relative
+// to that reply, and miss the changes made in the outage.
+func (l *link) hideZxid() error {
+	if l.restored.Load() {
+		return nil
+	}
+	head, err := l.in.Peek(4 + minFrame) // length, request id, transaction id, error
+	if err == nil {
+		clear(head[8:16])
+	}
+	return err
 }
 
 // Write takes one whole request. It reports a failure only by closing the

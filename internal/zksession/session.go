@@ -267,6 +267,7 @@ func (s *Session) setUp() {
 		return
 	}
 	s.up = true
+	s.link.restored.Store(true)
 	close(s.ready)
 	outage, addr := s.outage, s.link.addr
 	s.outage = nil
