@@ -18,7 +18,7 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	first := m.sub.Streams == nil
 	m.sub, m.joined = sub, 0
 	if t := m.current(); t != nil {
-		t.registration, t.plan = nil, nil
+		t.registration, t.plan, t.takenSince = nil, nil, time.Time{}
 	}
 	if !first {
 		return nil // the next round registers it
@@ -80,6 +80,11 @@ func (m *Member) register(ctx context.Context, t *term) (bool, error) {
 		}
 		switch node := nodes[0]; {
 		case errors.Is(node.Err, zksession.ErrNoNode):
+			if t.registered {
+				t.registered = false
+				m.opts.Events.Report(fmt.Errorf("someone else deleted %s; registering again", path))
+				t.standBack(ctx)
+			}
 			err = m.create(ctx, t, path)
 		case node.Stat.EphemeralOwner != t.zk.ID():
 			return false, m.taken(t, node.Stat.EphemeralOwner)
@@ -89,7 +94,7 @@ func (m *Member) register(ctx context.Context, t *term) (bool, error) {
 			if m.joined == 0 || node.Stat.Czxid < m.joined { // lower if ZooKeeper lost its data
 				m.joined = node.Stat.Czxid
 			}
-			t.takenSince = time.Time{}
+			t.registered, t.takenSince = true, time.Time{}
 			return true, nil
 		}
 		if err != nil && !errors.Is(err, zksession.ErrNodeExists) && !errors.Is(err, zksession.ErrNoNode) {

@@ -42,6 +42,9 @@ func (m *Member) Release(ctx context.Context, claims []*group.Claim) error {
 			delete(t.strays, released[i])
 		}
 	}
+	if len(touched) > 0 {
+		t.standBack(ctx)
+	}
 	return nil // the next Target sweeps up the rest
 }
 

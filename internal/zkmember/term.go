@@ -22,7 +22,9 @@ type term struct {
 
 	// Only the connector's loop touches the rest.
 	registration []byte    // what our ids node should hold; nil before it is written
+	registered   bool      // that node was seen, and not missed since
 	takenSince   time.Time // when another session was first seen to hold our id
+	stoodBack    time.Time // when standBack last ended
 	plan         *plan
 	// strays may have an owner node of this session with no claim behind it.
 	strays map[kafka.TopicPartition]struct{}
@@ -77,6 +79,24 @@ func (t *term) holds(path string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.claims[path] != nil
+}
+
+// deletionPause is the time left to someone who is deleting our nodes.
+const deletionPause = 500 * time.Millisecond
+
+// standBack comes between an outsider's deletion and its repair. Applications
+// delete their whole group to replay it, node by node: a repair at once would
+// make that fail, or read an offset that is about to go.
+func (t *term) standBack(ctx context.Context) {
+	if time.Since(t.stoodBack) < deletionPause {
+		return
+	}
+	select {
+	case <-time.After(deletionPause):
+	case <-t.zk.Done():
+	case <-ctx.Done():
+	}
+	t.stoodBack = time.Now()
 }
 
 // renew keeps the lease running until ctx or the session ends.
