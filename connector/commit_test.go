@@ -58,7 +58,8 @@ func TestOffsetOutsideTheLogIsResetReportedAndCommitted(t *testing.T) {
 			b.TruncateBefore(topic, 0, 5)
 			b.SetOffset(group, topic, 0, c.stored)
 			a := b.join("a", c.reset, noTimedCommit)
-			got, _ := errors.AsType[*connector.OffsetResetError](a.waitError("auto.offset.reset"))
+			a.waitError("auto.offset.reset")
+			got, _ := errors.AsType[*connector.OffsetResetError](errors.Join(recorded(a, &a.errs)...))
 			if want := (connector.OffsetResetError{Topic: topic, From: c.stored, To: c.to}); got == nil || *got != want {
 				t.Errorf("got %v, want %v", got, &want)
 			}

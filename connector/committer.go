@@ -18,6 +18,7 @@ type committer struct {
 	store    group.Store
 	holdings *holdings
 	meters   *meters.Set
+	loop     trigger // to tell the loop of a claim that the fence has refused
 
 	turn    chan struct{}
 	started trigger // a partition waits for its offset to be stored
@@ -25,8 +26,8 @@ type committer struct {
 	close   context.CancelFunc // refuses commits from now on
 }
 
-func newCommitter(store group.Store, held *holdings, m *meters.Set) *committer {
-	w := &committer{store: store, holdings: held, meters: m, turn: make(chan struct{}, 1), started: newTrigger()}
+func newCommitter(store group.Store, held *holdings, m *meters.Set, loop trigger) *committer {
+	w := &committer{store: store, holdings: held, meters: m, loop: loop, turn: make(chan struct{}, 1), started: newTrigger()}
 	w.open, w.close = context.WithCancel(context.Background())
 	return w
 }
@@ -140,6 +141,9 @@ func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, ref
 	for claim, wr := range writes {
 		if err := failed[claim]; err != nil {
 			refused.add(claim.TopicPartition, err)
+			if claim.Lost() {
+				w.loop.fire()
+			}
 			continue
 		}
 		wr.stored = wr.mark

@@ -80,7 +80,7 @@ func Create(ctx context.Context, cfg *Config) (*ZookeeperConsumerConnector, erro
 		return nil, err
 	}
 	c.fetchers = fetchermgr.New(c.backend.cluster, c.fetchOptions())
-	c.committer = newCommitter(c.backend.store, c.holdings, c.meters)
+	c.committer = newCommitter(c.backend.store, c.holdings, c.meters, c.wake)
 	c.listener = newListener(cfg, c.reporter.report, resolved.ReleaseTimeout)
 	c.running, c.stop = context.WithCancel(context.Background())
 	c.patient, c.stopWaiting = context.WithCancel(context.Background())

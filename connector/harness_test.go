@@ -248,12 +248,11 @@ func (m *member) wantCalls(want ...string) {
 	}
 }
 
-func (m *member) waitError(parts ...string) (found error) {
+func (m *member) waitError(parts ...string) {
 	m.b.t.Helper()
 	m.b.WaitFor(fmt.Sprintf("an error with %q", parts), func() bool {
-		return slices.ContainsFunc(recorded(m, &m.errs), func(err error) bool { found = err; return mentions(err, parts) })
+		return slices.ContainsFunc(recorded(m, &m.errs), func(err error) bool { return mentions(err, parts) })
 	})
-	return found
 }
 
 func (m *member) waitState(state connector.State) {

@@ -182,8 +182,8 @@ func TestUnreadableRegistrationIsNamedAndLeftOut(t *testing.T) {
 func TestJVMPeerIsWokenABoundedNumberOfTimes(t *testing.T) {
 	b := newBench(t, 3)
 	jvm := b.outsider()
-	b.put(jvm, ids, "g_jvm", jvmRegistration)
 	a, z := b.join("a", quickAudit), b.join("z", quickAudit)
+	b.put(jvm, ids, "g_jvm", jvmRegistration)
 	a.waitError("g_jvm", "woken 3 times", "partition.assignment.strategy")
 	_, stat, err := jvm.Children(b.ctx, ids)
 	b.check(err)

@@ -78,7 +78,9 @@ func TestDeletedNodesAreRestored(t *testing.T) {
 		t.Run(path, func(t *testing.T) {
 			b := newBench(t, 2)
 			a := b.join("a").read()
+			b.CutLink(a.cfg) // or it could write a node again during the deletion
 			b.check(b.outsider().DeleteTree(b.ctx, path))
+			b.RestoreLink(a.cfg)
 			b.fill(3)
 			b.WaitCommitted(group, topic)
 			b.WaitFor("its registration", func() bool { return len(b.Members(group)) == 1 })

@@ -44,7 +44,7 @@ type Error struct {
 }
 
 // Error names the topic, partition, offset and cause.
-func (e *Error) Error() string { return (*queue.Failure)(e).Error() }
+func (e *Error) Error() string { return (*queue.MessageError)(e).Error() }
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
@@ -54,7 +54,7 @@ func exported(err error) error {
 	if err == nil {
 		return nil
 	}
-	if failure, ok := errors.AsType[*queue.Failure](err); ok {
+	if failure, ok := errors.AsType[*queue.MessageError](err); ok {
 		return (*Error)(failure)
 	}
 	return err

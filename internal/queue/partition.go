@@ -33,7 +33,7 @@ type Partition struct {
 	stopped bool
 	frozen  bool
 
-	failure *Failure
+	failure *MessageError
 	backoff time.Duration
 	retry   *time.Timer // set while a failure holds the partition up
 
@@ -128,7 +128,7 @@ func (p *Partition) reset(to int64) {
 	p.queue.opts.OnReset(p.claim.TopicPartition, from, to)
 }
 
-func (p *Partition) stall(err *Failure) {
+func (p *Partition) stall(err *MessageError) {
 	p.failure = err
 	p.backoff = min(max(2*p.backoff, firstRetry), lastRetry)
 	p.retry = time.AfterFunc(p.backoff, func() { p.change(p.cancelRetry) })
@@ -198,7 +198,7 @@ type State struct {
 	Paused                   bool
 	// Starting says that the offset to read from is not yet known and stored.
 	Starting bool
-	Failure  *Failure
+	Failure  *MessageError
 }
 
 // State returns the partition's present state.

@@ -27,19 +27,19 @@ var (
 	ErrConcurrentUse = errors.New("the stream is already being read: give each goroutine a stream of its own, and call only Peek inside a Messages loop")
 )
 
-// Failure is a message that cannot be read.
-type Failure struct {
+// MessageError is a message that cannot be read.
+type MessageError struct {
 	Topic     string
 	Partition int32
 	Offset    int64
 	Err       error
 }
 
-func (f *Failure) Error() string {
+func (f *MessageError) Error() string {
 	return fmt.Sprintf("topic %s partition %d offset %d: %v", f.Topic, f.Partition, f.Offset, f.Err)
 }
 
-func (f *Failure) Unwrap() error { return f.Err }
+func (f *MessageError) Unwrap() error { return f.Err }
 
 // AckMode says when a message is done.
 type AckMode int
@@ -228,7 +228,7 @@ type cursor struct {
 	counted int // records[:counted] went to OnDelivered
 	// What follows records: the chunk's end, a failure, or else more messages.
 	last    bool
-	failure *Failure
+	failure *MessageError
 }
 
 func (c *cursor) ready() bool { return c.pos < c.end && c.sink.live() }

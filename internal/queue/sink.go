@@ -56,6 +56,6 @@ func (s *sink) offer(it item) {
 	}
 }
 
-func (s *sink) failure(offset int64, err error) *Failure {
-	return &Failure{Topic: s.claim.Topic, Partition: s.claim.Partition, Offset: offset, Err: err}
+func (s *sink) failure(offset int64, err error) *MessageError {
+	return &MessageError{Topic: s.claim.Topic, Partition: s.claim.Partition, Offset: offset, Err: err}
 }
