@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -138,15 +137,19 @@ func (f *clusterFlags) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{settings: s}
+	return dial(ctx, s, f.bootstrap)
+}
+
+func dial(ctx context.Context, s *settings.Settings, bootstrap string) (c *connection, err error) {
+	c = &connection{settings: s}
 	seeds := broker.Seeds(s.BootstrapServers...)
 	if !s.KafkaMembership {
 		if c.zk, err = zksession.Dial(ctx, s.ZooKeeper(nil)); err != nil {
 			return nil, err
 		}
 		seeds = func(ctx context.Context) ([]string, error) {
-			if f.bootstrap != "" {
-				return strings.Fields(strings.ReplaceAll(f.bootstrap, ",", " ")), nil
+			if bootstrap != "" {
+				return splitList(bootstrap), nil
 			}
 			return zkgroup.BrokerAddrs(ctx, c.zk, s.SecurityProtocol)
 		}

@@ -73,6 +73,7 @@ exactly what it has written out, however it ends, unless auto.commit.enable=fals
 	for _, name := range []string{"new-consumer", "partition", "offset"} {
 		flags.Lookup(name).Hidden = true
 	}
+	f.completeNames(cmd)
 	return cmd
 }
 

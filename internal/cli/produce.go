@@ -63,6 +63,7 @@ producer places them. The exit status is 0 only if every line was acknowledged.`
 	flags.Int32Var(&f.requestMillis, "request-timeout-ms", 10000, "how long a broker may wait for its replicas")
 	timeout := flags.Lookup("timeout")
 	timeout.Value, timeout.Usage = lingerTolerant{timeout.Value}, "give up starting after this long; a bare number is ignored"
+	f.completeNames(cmd)
 	return cmd
 }
 

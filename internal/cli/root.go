@@ -72,10 +72,14 @@ func newRootCommand(version string) *cobra.Command {
 	root.AddCommand(
 		// One command a line, by name.
 		newCheckConfigCommand(),
+		newConsumeCommand(),
 		newDemoCommand(),
 		newGroupsCommand(),
 		newLagCommand(),
 		newOffsetsCommand(),
+		newPerfCommand(),
+		newProduceCommand(),
+		newTopicsCommand(),
 		newVerifyCommand(),
 	)
 	return root

@@ -42,6 +42,7 @@ func newTopicsCommand() *cobra.Command {
 	flags.StringArrayVar(&f.config, "config", nil, "a setting of the new topic, as `key=value`; may be repeated")
 	flags.BoolVar(&f.ifNotExists, "if-not-exists", false, "succeed if the topic already exists")
 	addJSONFlag(cmd, &f.asJSON)
+	f.completeNames(cmd)
 	return cmd
 }
 

@@ -198,6 +198,9 @@ func (p *parser) quantified(item piece, groups int) piece {
 	case p.take("+"):
 		// Java never goes back into a finished turn of a possessive repeat.
 		p.atomic()
+		if counted && !item.single { // regexp2 does go back there
+			p.unsupported("a group is repeated with {n}+")
+		}
 		text = "(?>(?>" + item.text + ")" + quantifier + ")"
 	}
 	return piece{text: text, nullable: optional || item.nullable}
