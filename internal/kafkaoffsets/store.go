@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
@@ -15,6 +17,10 @@ import (
 // ErrLeaseLapsed holds back a commit that nothing would fence. The claim may
 // still be good, so the commit can be tried again.
 var ErrLeaseLapsed = errors.New("not sent, because this member is out of touch with ZooKeeper and may have been replaced")
+
+// newPartitionAttempts gives an old coordinator about 0.3 s to hear of a
+// partition that ZooKeeper already shows.
+const newPartitionAttempts = 5
 
 // Member is a membership under the coordinator, as the Store needs it.
 type Member interface {
@@ -66,8 +72,13 @@ func (s *Store) Expires() bool { return true }
 func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
 	defer cancel()
-	entries, err := query{partitions: partitions, resume: true}.run(ctx, s.cluster, s.opts.GroupID)
-	return offsetsOf(entries), err
+	var backoff broker.Backoff
+	for attempt := 1; ; attempt++ {
+		entries, err := query{partitions: partitions, resume: true}.run(ctx, s.cluster, s.opts.GroupID)
+		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || attempt == newPartitionAttempts || !backoff.Wait(ctx) {
+			return offsetsOf(entries), err
+		}
+	}
 }
 
 // Commit writes offsets and returns the reason for each that is not known to

@@ -152,7 +152,11 @@ func TestUnreadOffsetIsNotReportedAbsent(t *testing.T) {
 	fake, cluster := start(t, "", 3)
 	store := newStore(cluster, "g")
 	commit(t, store, offsets{a0: 1, a1: 2})
-	fake.Fault(kfake.Fault{Keys: fetches, Topic: "a", Partitions: []int32{1}, Err: kerr.UnknownTopicOrPartition})
+	unknown := kfake.Fault{Keys: fetches, Topic: "a", Partitions: []int32{1}, Err: kerr.UnknownTopicOrPartition, Count: 2}
+	fake.Fault(unknown)
+	expect(t, store, offsets{a0: 1, a1: 2})
+	unknown.Count = -1
+	fake.Fault(unknown)
 	if got, err := store.Read(t.Context(), all); err == nil || !maps.Equal(got, offsets{a0: 1}) {
 		t.Errorf("got %v, %v; want a-0 beside an error", got, err)
 	}

@@ -1,0 +1,117 @@
+// Package brokers tests the broker client, offsets in Kafka and coordinator
+// membership against the oldest and the newest Kafka. With
+// ZKCONSUMER_ALL_VERSIONS=1 it runs against every release in deploy/.
+package brokers
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
+	"github.com/zkconsumer/zkconsumer/internal/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/realcluster"
+)
+
+type offsets = map[kafka.TopicPartition]int64
+
+type rig struct {
+	ctx     context.Context
+	real    *realcluster.Cluster
+	cluster *broker.Cluster
+}
+
+func TestReleases(t *testing.T) {
+	versions := []realcluster.Version{realcluster.Kafka08, realcluster.Kafka41}
+	if os.Getenv("ZKCONSUMER_ALL_VERSIONS") != "" {
+		versions = realcluster.Versions()
+	}
+	for _, version := range versions {
+		t.Run(string(version), func(t *testing.T) {
+			t.Parallel()
+			servers := realcluster.New(t, realcluster.Options{Version: version, Properties: map[string]string{"auto.create.topics.enable": "true"}})
+			cluster := broker.NewCluster(broker.Options{}, broker.Seeds(servers.Addrs()...))
+			defer cluster.Close()
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+			defer cancel()
+			r := rig{ctx, servers, cluster}
+			t.Run("looking creates nothing", r.lookingCreatesNothing) // first, while there is no topic
+			t.Run("log offsets", r.logOffsets)
+			t.Run("group offsets", r.groupOffsets)
+		})
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (r rig) lookingCreatesNothing(t *testing.T) {
+	if ids, err := r.cluster.Partitions(r.ctx, "missing"); err != nil || len(ids) > 0 {
+		t.Errorf("partitions %v, %v", ids, err)
+	}
+	if got, err := kafkaoffsets.ReadAll(r.ctx, r.cluster, "g"); err != nil || len(got) > 0 {
+		t.Errorf("offsets %v, %v", got, err)
+	}
+	if d, err := kafkagroup.Describe(r.ctx, r.cluster, "g"); err != nil || d.State != kafkagroup.Dead {
+		t.Errorf("group %+v, %v", d, err)
+	}
+	own := r.real.NewTopic(t, 1) // once this exists, so does anything asked for earlier
+	if topics, err := r.cluster.Topics(r.ctx); err != nil || !slices.Equal(topics, []string{own}) {
+		t.Errorf("topics %v, %v; want only %s", topics, err, own)
+	}
+}
+
+func (r rig) logOffsets(t *testing.T) {
+	tp := kafka.TopicPartition{Topic: r.real.NewTopic(t, 1)}
+	config, addrs, err := r.cluster.SaramaConfig(r.ctx)
+	check(t, err)
+	producer, err := sarama.NewSyncProducer(addrs, config)
+	check(t, err)
+	defer producer.Close()
+	start := time.Now().Add(-time.Hour).Truncate(time.Second)
+	for i := range 3 {
+		_, _, err := producer.SendMessage(&sarama.ProducerMessage{
+			Topic: tp.Topic, Value: sarama.StringEncoder("x"), Timestamp: start.Add(time.Duration(i) * time.Second),
+		})
+		check(t, err)
+	}
+	middle, future := start.UnixMilli()+500, start.Add(2*time.Hour).UnixMilli()
+	want := map[int64]broker.Found{kafka.Earliest: {}, kafka.Latest: {Offset: 3}, middle: {Offset: 1}, future: {Offset: 3}}
+	if r.real.Version == realcluster.Kafka08 {
+		want[middle], want[future] = broker.Found{Coarse: true}, broker.Found{Offset: 3, Coarse: true}
+	}
+	for at := range want {
+		found, err := r.cluster.FindOffsets(r.ctx, []kafka.TopicPartition{tp}, at, broker.ReadCommitted)
+		if err != nil || found[tp] != want[at] {
+			t.Errorf("at %d: got %v, %v; want %v", at, found, err, want[at])
+		}
+	}
+}
+
+func (r rig) groupOffsets(t *testing.T) {
+	topic, groupID := r.real.NewTopic(t, 2), realcluster.Name(t)
+	both := []kafka.TopicPartition{{Topic: topic}, {Topic: topic, Partition: 1}}
+	store := kafkaoffsets.NewStore(r.cluster, kafkaoffsets.Options{GroupID: groupID})
+	if got, err := store.Read(r.ctx, both); err != nil || len(got) > 0 {
+		t.Errorf("a new group has %v, %v", got, err)
+	}
+	want := offsets{both[1]: 7}
+	check(t, kafkaoffsets.Write(r.ctx, r.cluster, groupID, want)[both[1]])
+	if got, err := store.Read(r.ctx, both); err != nil || !maps.Equal(got, want) {
+		t.Errorf("a member reads %v, %v", got, err)
+	}
+	if got, err := kafkaoffsets.ReadAll(r.ctx, r.cluster, groupID); err != nil || !maps.Equal(got, want) {
+		t.Errorf("a tool reads %v, %v", got, err)
+	}
+}
