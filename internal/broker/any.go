@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 )
 
-// hedgeDelay is how long a broker has a question to itself.
-const hedgeDelay = 250 * time.Millisecond
+const (
+	// hedgeDelay is how long a broker has a question to itself.
+	hedgeDelay = 250 * time.Millisecond
+	// failureRest is how long a broker that failed is left alone, while a silent
+	// one keeps the question open.
+	failureRest = time.Second
+)
 
 // known lists the addresses that we have heard of, the most promising first.
 func (c *Cluster) known() []string {
@@ -40,6 +46,41 @@ func (c *Cluster) reseed(ctx context.Context) <-chan error {
 	return done
 }
 
+// canvass is the state of one question that is put to broker after broker.
+type canvass struct {
+	running  map[string]bool
+	failedAt map[string]time.Time
+	errs     map[string]error // by address; "" is the seeds
+}
+
+// next returns a broker that has not been asked or, if again, has had its rest.
+func (v canvass) next(addrs []string, again bool) (string, bool) {
+	for _, addr := range addrs {
+		if !v.running[addr] && v.errs[addr] == nil {
+			return addr, true
+		}
+	}
+	var rested string
+	since := time.Now().Add(-failureRest)
+	for addr, at := range v.failedAt {
+		if again && !v.running[addr] && at.Before(since) {
+			rested, since = addr, at
+		}
+	}
+	return rested, rested != ""
+}
+
+// failure sums up first, if any, and what each broker said.
+func (v canvass) failure(first ...error) error {
+	for _, addr := range slices.Sorted(maps.Keys(v.errs)) {
+		first = append(first, v.errs[addr])
+	}
+	if len(first) == 0 {
+		return errors.New("no broker is registered")
+	}
+	return Summary(first)
+}
+
 // askAny returns the first good answer to a question that any broker can
 // answer. It turns to the next broker when one fails or is slow, without
 // giving up on the slow one, so ask may run several times at once.
@@ -53,26 +94,23 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 		none     T
 		workers  sync.WaitGroup
 		answers  = make(chan answer)
-		tried    = map[string]bool{}
-		running  int
-		errs     []error
+		v        = canvass{map[string]bool{}, map[string]time.Time{}, map[string]error{}}
 		seeding  <-chan error
 		reseeded bool
 	)
 	defer workers.Wait()
 	ctx, cancel := c.bound(ctx, c.opts.Timeout)
 	defer cancel()
-	for ctx.Err() == nil {
-		addrs := slices.DeleteFunc(c.known(), func(addr string) bool { return tried[addr] })
-		if !reseeded && (len(tried) > 0 || len(addrs) == 0) {
+	for first := true; ctx.Err() == nil; first = false {
+		addr, found := v.next(c.known(), len(v.running) > 0 || seeding != nil)
+		if !reseeded && (!first || !found) {
 			reseeded, seeding = true, c.reseed(ctx)
 		}
-		if len(addrs) > 0 {
-			a := answer{addr: addrs[0]}
-			tried[a.addr] = true
-			running++
+		if found {
+			v.running[addr] = true
 			workers.Go(func() {
-				a.err = c.Call(ctx, a.addr, func(conn *Conn) (err error) {
+				a := answer{addr: addr}
+				a.err = c.Call(ctx, addr, func(conn *Conn) (err error) {
 					a.value, err = ask(conn)
 					return err
 				})
@@ -82,15 +120,11 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 				}
 			})
 		}
-		if running == 0 && seeding == nil {
-			if len(errs) == 0 {
-				return none, errors.New("no broker is registered")
-			}
-			return none, Summary(errs)
+		if len(v.running) == 0 && seeding == nil {
+			return none, v.failure()
 		}
 		select {
 		case a := <-answers:
-			running--
 			if a.err == nil {
 				c.mu.Lock()
 				c.preferred = a.addr
@@ -100,15 +134,16 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 			if Fatal(a.err) {
 				return none, a.err
 			}
-			errs = append(errs, a.err)
+			delete(v.running, a.addr)
+			v.failedAt[a.addr], v.errs[a.addr] = time.Now(), a.err
 		case err := <-seeding:
 			seeding = nil
 			if err != nil {
-				errs = append(errs, fmt.Errorf("list the brokers: %w", err))
+				v.errs[""] = fmt.Errorf("list the brokers: %w", err)
 			}
 		case <-time.After(hedgeDelay):
 		case <-ctx.Done():
 		}
 	}
-	return none, Summary(slices.Insert(errs, 0, fmt.Errorf("ask brokers %v: %w", c.known(), context.Cause(ctx))))
+	return none, v.failure(fmt.Errorf("ask brokers %v: %w", c.known(), context.Cause(ctx)))
 }

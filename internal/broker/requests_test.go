@@ -250,3 +250,15 @@ func TestPingWaitsForABroker(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestBrokerThatFailedIsAskedAgainWhileAnotherIsSilent(t *testing.T) {
+	t.Parallel()
+	fake := startFake(t, kfake.NumBrokers(1))
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable})
+	c := connect(t, broker.Options{Timeout: time.Hour}, serve(t, silent), fake.ListenAddrs()[0])
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	if _, err := c.Coordinator(ctx, broker.Group, "g"); err != nil {
+		t.Fatal(err)
+	}
+}
