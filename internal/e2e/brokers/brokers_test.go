@@ -8,11 +8,13 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 
+	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
@@ -45,6 +47,7 @@ func TestReleases(t *testing.T) {
 			t.Run("looking creates nothing", r.lookingCreatesNothing) // first, while there is no topic
 			t.Run("log offsets", r.logOffsets)
 			t.Run("group offsets", r.groupOffsets)
+			t.Run("resuming across stores", r.resumeAcrossStores)
 		})
 	}
 }
@@ -114,4 +117,45 @@ func (r rig) groupOffsets(t *testing.T) {
 	if got, err := kafkaoffsets.ReadAll(r.ctx, r.cluster, groupID); err != nil || !maps.Equal(got, want) {
 		t.Errorf("a tool reads %v, %v", got, err)
 	}
+}
+
+// resumeAcrossStores moves a group from ZooKeeper to the coordinator and back,
+// as far as the release allows. Each stage must go on where the last one stopped.
+func (r rig) resumeAcrossStores(t *testing.T) {
+	var there, back []string
+	if connect := r.real.Connect(); connect != "" {
+		zooKeeper := "zookeeper.connect=" + connect
+		dual := zooKeeper + " offsets.storage=kafka"
+		there, back = []string{zooKeeper, dual, dual + " dual.commit.enabled=false"}, []string{dual, zooKeeper}
+	}
+	if r.real.Version != realcluster.Kafka08 {
+		coordinator := "bootstrap.servers=" + r.real.Bootstrap()
+		there = append(there, coordinator, coordinator)
+	}
+	topic := r.real.NewTopic(t, 1)
+	for _, stage := range slices.Concat(there, back) {
+		want := r.real.Fill(t, topic, 0, 1)[0]
+		if got := r.readOne(t, topic, stage); got != want {
+			t.Fatalf("with %s: resumed at %d, want %d", stage, got, want)
+		}
+	}
+}
+
+// readOne reads and commits one message in the group named after topic.
+func (r rig) readOne(t *testing.T, topic, properties string) int64 {
+	cfg := connector.NewConfig("", topic)
+	for property := range strings.FieldsSeq(properties + " auto.offset.reset=smallest") {
+		key, value, _ := strings.Cut(property, "=")
+		check(t, cfg.Set(key, value))
+	}
+	c, err := connector.Create(r.ctx, cfg)
+	check(t, err)
+	defer c.Abort()
+	streams, err := c.CreateMessageStreams(r.ctx, map[string]int{topic: 1})
+	check(t, err)
+	m, err := streams[topic][0].Next(r.ctx)
+	check(t, err)
+	m.Ack()
+	check(t, c.Shutdown(r.ctx))
+	return m.Offset
 }
