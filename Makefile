@@ -4,8 +4,11 @@
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null && echo -race)
 PACKAGES ?= ./...
 TESTFLAGS ?=
+# For make chaos. The seed 0 picks one.
+SEED ?= 0
+FAULTS ?= 200
 
-.PHONY: build test jars lint test-compose
+.PHONY: build test chaos jars lint test-compose
 
 build:
 	go build -o zkconsumer ./cmd/zkconsumer
@@ -15,6 +18,9 @@ test: jars
 	[ -n "$(RACE)" ] || echo "Left out: the race detector, which needs cgo and a C compiler."; \
 	go run ./internal/realcluster/prepare -report; \
 	exit $$status
+
+chaos: jars
+	go test -count=1 -v -timeout 0 ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.mutants $(TESTFLAGS)
 
 # Fetches the servers and compiles the Java drivers, once, so that no test waits for that.
 jars:

@@ -1,0 +1,86 @@
+// Package history is the record of one group reading one topic under faults,
+// and the checker that holds it against the consumer's promises.
+//
+// The record has three sources that know nothing of each other: the producer's
+// acknowledgements, each member's journal of what its application saw, and the
+// ledger of what the servers accepted. All times are read from one machine's clock.
+package history
+
+import "time"
+
+// History is all that is known of a run.
+type History struct {
+	// Acked is what the brokers acknowledged.
+	Acked []Message
+	// First is the first offset that the group owes of each partition; the default is 0.
+	First map[int32]int64
+	// End is where each partition's log ends after the run.
+	End map[int32]int64
+	// Journals holds each member's events, by its name. A member is one process.
+	Journals map[string][]Event
+	// Ledger is in the order in which the servers applied it.
+	Ledger  []Entry
+	Freezes []Freeze
+}
+
+// Message is a message in the log.
+type Message struct {
+	Partition int32
+	Offset    int64
+	Value     string
+}
+
+// EventKind says what a member's application saw.
+type EventKind string
+
+// The kinds of event.
+const (
+	Assigned EventKind = "assigned" // OnAssigned
+	Revoked  EventKind = "revoked"  // OnRevoked
+	Lost     EventKind = "lost"     // OnLost
+	Took     EventKind = "took"     // a stream handed the message out
+	Handled  EventKind = "handled"  // the handler finished; written before the message is done
+	Reset    EventKind = "reset"    // OnError told of a reset to Offset
+)
+
+// Event is one line of a member's journal.
+type Event struct {
+	Kind EventKind
+	Message
+	At time.Time
+	// Asked, for Took, is when the reader called. The hand-out lies between it and At.
+	Asked time.Time `json:",omitzero"`
+}
+
+// EntryKind says what the servers did.
+type EntryKind string
+
+// The kinds of entry.
+const (
+	Claim   EntryKind = "claim"
+	Release EntryKind = "release" // the owner let go, or left the group
+	Expire  EntryKind = "expire"  // the servers gave the owner up
+	Evict   EntryKind = "evict"   // someone else took the owner's claim away
+	Commit  EntryKind = "commit"
+)
+
+// Entry is one change to a partition's owner or stored offset.
+type Entry struct {
+	Kind      EntryKind
+	Partition int32
+	// Member is the owner, or the writer of a Commit. A store that does not
+	// record writers leaves it empty there, and stale commits go unchecked.
+	Member string
+	Offset int64
+	// At may be rounded down to the millisecond.
+	At time.Time
+}
+
+// latest is a time by which the servers had seen the entry.
+func (e Entry) latest() time.Time { return e.At.Add(time.Millisecond) }
+
+// Freeze is a span that covers a member's stop by SIGSTOP.
+type Freeze struct {
+	Member   string
+	From, To time.Time
+}
