@@ -73,6 +73,27 @@ func TestRealServer(t *testing.T) {
 		wantText(t, err, server.SecureAddr(), "certificate")
 	})
 
+	t.Run("the childless guard keeps the ACL", func(t *testing.T) {
+		ctx := t.Context()
+		owner := open(t, Options{Connect: server.Addr(), Digest: "billing:secret", SecureACL: true})
+		check(t, owner.Create(ctx, "/guarded", []byte("v"), Persistent))
+		if guard, err := open(t, Options{Connect: server.Addr()}).ChildlessGuard(ctx, "/guarded"); guard != nil || err != nil {
+			t.Fatalf("with the ACL hidden: %v, %v", guard, err)
+		}
+		operator := open(t, Options{Connect: server.Addr(), Digest: "billing:secret"})
+		guard, err := operator.ChildlessGuard(ctx, "/guarded")
+		check(t, err)
+		_, err = operator.Multi(ctx, guard...)
+		check(t, err)
+		if err := open(t, Options{Connect: server.Addr()}).Create(ctx, "/guarded/a", nil, Ephemeral); !errors.Is(err, ErrNoAuth) {
+			t.Fatalf("a stranger's create: %v", err)
+		}
+		check(t, owner.Create(ctx, "/guarded/a", nil, Ephemeral))
+		if _, err := operator.Multi(ctx, guard...); !errors.Is(err, ErrNotEmpty) {
+			t.Fatalf("with a child: %v", err)
+		}
+	})
+
 	t.Run("digest, ACL and watches outlast a restart", func(t *testing.T) {
 		ctx := t.Context()
 		events := make(chan Event, 100)

@@ -3,7 +3,9 @@ package tools
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/internal/realcluster"
@@ -129,4 +131,32 @@ func TestResetWithThreeArguments(t *testing.T) {
 	got := ours(t, 0, append([]string{"offsets", "reset"}, args...)...).Stdout
 	wantOffsets(t, c, group, topic, map[int32]int64{0: 0, 1: 5})
 	same(t, got, theirs(t, old, updateTool, args...))
+}
+
+func TestTenThousandOffsetsAreOneTransaction(t *testing.T) {
+	t.Parallel()
+	c := kafka11.Get(t)
+	const root, n = "/large", 10000
+	check(t, c.Znodes().Put(root, ""))
+	var text strings.Builder
+	for p := range n {
+		fmt.Fprintf(&text, "/consumers/billing/offsets/orders/%d:%d\n", p, 1000000+p)
+	}
+	zk, file := c.Connect()+root, filepath.Join(t.TempDir(), "offsets")
+	check(t, os.WriteFile(file, []byte(text.String()), 0o600))
+	ours(t, 0, "offsets", "import", "--zookeeper", zk, "--input-file", file) // creates the nodes
+	ours(t, 0, "offsets", "import", "--zookeeper", zk, "--input-file", file)
+	transaction := func(p int) int64 {
+		_, stat, err := c.Znodes().Conn.Get(c.Znodes().Path(fmt.Sprint(root, "/consumers/billing/offsets/orders/", p)))
+		check(t, err)
+		return stat.Mzxid
+	}
+	if transaction(0) != transaction(n-1) {
+		t.Error("the import was split")
+	}
+	if ours(t, 0, "offsets", "export", "--zookeeper", zk).Stdout != text.String() {
+		t.Error("the export differs from what was imported")
+	}
+	ours(t, 0, "groups", "--zookeeper", zk, "--delete", "--group", "billing")
+	same(t, ours(t, 0, "groups", "--zookeeper", zk, "--list", "--json").Stdout, `{"groups":[]}`+"\n")
 }
