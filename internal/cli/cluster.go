@@ -96,6 +96,9 @@ func (f *clusterFlags) resolve() (*settings.Settings, error) {
 		props = props.With("client.id", "zkconsumer")
 	}
 	s, _, err := settings.ResolveWithoutGroup(props)
+	// A tool holds no ephemeral node, so a long session costs nothing, and it
+	// gives a busy server time for a large transaction.
+	s.ZKSessionTimeout = max(s.ZKSessionTimeout, 30*time.Second)
 	s.SocketTimeout = cmp.Or(f.socketTimeout, s.SocketTimeout)
 	return &s, err
 }

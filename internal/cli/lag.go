@@ -15,8 +15,8 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/groupview"
 )
 
-// lagExceeded is the exit status for --max-lag, which monitoring can tell from a failure.
-const lagExceeded exitStatus = 2
+// errLagExceeded is the exit status for --max-lag, which monitoring can tell from a failure.
+const errLagExceeded exitStatus = 2
 
 type lagFlags struct {
 	clusterFlags
@@ -138,7 +138,7 @@ func (f *lagFlags) run(cmd *cobra.Command) error {
 			return nil
 		case !f.watch, !shown, n == f.count, unprinted != nil:
 			return err
-		case err != nil && !errors.Is(err, lagExceeded):
+		case err != nil && !errors.Is(err, errLagExceeded):
 			warn(cmd, err)
 		}
 		select {
@@ -188,7 +188,7 @@ func (f *lagFlags) judge(cmd *cobra.Command, view *groupview.View) error {
 		}
 	}
 	if err == nil && len(over) > 0 {
-		return lagExceeded
+		return errLagExceeded
 	}
 	return err
 }

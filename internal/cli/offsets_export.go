@@ -42,6 +42,9 @@ as FILE.~1~, FILE.~2~ and so on.`,
 			if f.file == "" {
 				return errors.New("--output-file must not be empty")
 			}
+			if f.file == "/dev/stdout" { // may lead to a file that the shell appends to
+				f.file = "-"
+			}
 			return f.operateZooKeeper(cmd.Context(), func(ctx context.Context, zk *zksession.Session) error {
 				export, err := groupview.ReadExport(ctx, zk, f.groups)
 				if err != nil {

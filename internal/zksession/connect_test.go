@@ -9,12 +9,12 @@ import (
 func TestParseConnect(t *testing.T) {
 	for in, want := range map[string]string{
 		"zk1":                          "zk1:2181",
-		" zk1:1, zk2 ,zk3:3/a/b/ ":     "zk1:1,zk2:2181,zk3:3/a/b",
+		"zk1:1, zk2 ,zk3:3/a/b/":       "zk1:1,zk2:2181,zk3:3/a/b",
 		"zk1:2181/":                    "zk1:2181",
 		"zk1,":                         "zk1:2181",
 		"[::1],[fe80::1%eth0]:5/kafka": "[::1]:2181,[fe80::1%eth0]:5/kafka",
 	} {
-		if got, err := ParseConnect(in); err != nil || got.String() != want {
+		if got, err := ParseConnect(" " + in + "\t"); err != nil || got.String() != want {
 			t.Errorf("ParseConnect(%q) = %q, %v; want %q", in, got, err, want)
 		}
 	}

@@ -101,10 +101,12 @@ func listen(t *testing.T, serve func(net.Conn)) string {
 
 func silentServer(t *testing.T) string { return listen(t, func(net.Conn) {}) }
 
+// closedPort is the local end of a connection: it refuses others, and unlike a
+// port that is free it cannot go to another test.
 func closedPort(t *testing.T) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	conn, err := net.Dial("tcp", silentServer(t))
 	check(t, err)
-	check(t, l.Close())
-	return l.Addr().String()
+	t.Cleanup(func() { conn.Close() })
+	return conn.LocalAddr().String()
 }

@@ -213,14 +213,17 @@ func (v *servers) failures() error {
 	if len(v.reasons) == 0 {
 		return errNoAnswer
 	}
-	var all oneLine
+	var all serverErrors
 	for _, host := range slices.Sorted(maps.Keys(v.reasons)) {
 		all = append(all, fmt.Errorf("%s: %w", host, v.reasons[host]))
 	}
 	return all
 }
 
-type oneLine []error
+// serverErrors joins errors without line breaks.
+type serverErrors []error
 
-func (e oneLine) Error() string   { return strings.ReplaceAll(errors.Join(e...).Error(), "\n", "; ") }
-func (e oneLine) Unwrap() []error { return e }
+func (e serverErrors) Error() string {
+	return strings.ReplaceAll(errors.Join(e...).Error(), "\n", "; ")
+}
+func (e serverErrors) Unwrap() []error { return e }
