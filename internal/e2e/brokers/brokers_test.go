@@ -155,7 +155,7 @@ func (r rig) readOne(t *testing.T, topic, properties string) int64 {
 	check(t, err)
 	m, err := streams[topic][0].Next(r.ctx)
 	check(t, err)
-	m.Ack()
+	check(t, m.Ack())
 	check(t, c.Shutdown(r.ctx))
 	return m.Offset
 }
