@@ -87,7 +87,11 @@ func newDefaultFormatter(props Properties) (Formatter, error) {
 	add("print.value", true, func(dst []byte, m *stream.Message) ([]byte, error) { return value(dst, m.Value) })
 
 	between, end := props.text("key.separator", "\t"), props.text("line.separator", "\n")
+	rawValueOnly := len(fields) == 1 && props.flag("print.value", true) && props["value.deserializer"] == ""
 	return func(dst []byte, m *stream.Message) (_ []byte, err error) {
+		if rawValueOnly && m.Value != nil {
+			return append(append(dst, m.Value...), end...), nil
+		}
 		for i, field := range fields {
 			if dst, err = field(dst, m); err != nil {
 				return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -13,12 +14,15 @@ import (
 )
 
 const (
-	batchMessages = 512
+	batchMessages = 256
 	// fileWrite is how much is gathered for one write to a regular file.
 	fileWrite = 256 << 10
 	// pipeWrite is the same for outputs that can block. Linux writes this much
 	// to a pipe whole or not at all, so a write that hangs has printed nothing.
 	pipeWrite = 4096
+	// ballast is allocated and never touched. Printing keeps so little alive that
+	// the collector would otherwise run after every few fetches.
+	ballast = 32 << 20
 	// writeGrace is how long a write may go on once the printer is told to stop.
 	writeGrace = 2 * time.Second
 )
@@ -94,6 +98,7 @@ type line struct {
 
 func (r *printing) run(ctx context.Context, s *stream.KafkaStream) error {
 	defer r.ack()
+	defer runtime.KeepAlive(make([]byte, ballast))
 	for {
 		want := int64(batchMessages)
 		if r.Limit >= 0 {
