@@ -114,18 +114,6 @@ func hasAddress(props settings.Props) bool {
 	return zookeeper || bootstrap
 }
 
-// session opens a ZooKeeper session, which the caller closes.
-func (f *clusterFlags) session(ctx context.Context) (*zksession.Session, error) {
-	s, err := f.resolve()
-	if err != nil {
-		return nil, err
-	}
-	if s.KafkaMembership {
-		return nil, errNoZooKeeper
-	}
-	return zksession.Dial(ctx, s.ZooKeeper(nil))
-}
-
 // connection is the way to a cluster.
 type connection struct {
 	settings *settings.Settings

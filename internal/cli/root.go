@@ -26,7 +26,7 @@ type Env struct {
 }
 
 // exitStatus is the error of a command that has already said what is wrong.
-type exitStatus int
+type exitStatus int //nolint:errname // it is a status first
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 

@@ -22,7 +22,7 @@ import (
 
 const (
 	perPartition = 3000
-	lineSize     = 10
+	lineSize     = 100 // so that a batch takes several writes
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -38,14 +38,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func filled(t *testing.T, partitions int) *connectortest.Cluster {
+func filled(t *testing.T) *connectortest.Cluster {
 	t.Parallel()
 	cluster := connectortest.New(t)
-	cluster.CreateTopic("t", partitions)
-	for p := range int32(partitions) {
-		for i := range perPartition {
-			cluster.Produce("t", p, fmt.Sprintf("%d-%07d", p, i))
-		}
+	cluster.CreateTopic("t", 1)
+	for i := range perPartition {
+		cluster.Produce("t", 0, fmt.Sprintf("%099d", i))
 	}
 	return cluster
 }
@@ -69,7 +67,7 @@ func join(t *testing.T, cluster *connectortest.Cluster, id string) func(context.
 }
 
 func TestAHalfWrittenLineIsNotCommitted(t *testing.T) {
-	cluster := filled(t, 1)
+	cluster := filled(t)
 	room := 1234*lineSize + lineSize - 1
 	n, err := join(t, cluster, "a")(t.Context(), writerFunc(func(p []byte) (int, error) {
 		if len(p) > room {
@@ -84,14 +82,14 @@ func TestAHalfWrittenLineIsNotCommitted(t *testing.T) {
 }
 
 func TestLimitIntoAFile(t *testing.T) {
-	cluster := filled(t, 1)
+	cluster := filled(t)
 	file, err := os.Create(filepath.Join(t.TempDir(), "out"))
 	must(t, err)
 	defer file.Close()
 	n, err := join(t, cluster, "a")(t.Context(), file, 1234)
 	must(t, err)
 	data, err := os.ReadFile(file.Name())
-	if got := cluster.Offsets("g", "t")[0]; n != 1234 || got != n || len(data) != 1234*lineSize || !bytes.HasSuffix(data, []byte("0-0001233\n")) {
+	if got := cluster.Offsets("g", "t")[0]; n != 1234 || got != n || len(data) != 1234*lineSize || !bytes.HasSuffix(data, []byte("01233\n")) {
 		t.Errorf("processed %d, committed %d, wrote %d bytes, %v", n, got, len(data), err)
 	}
 }
@@ -99,7 +97,7 @@ func TestLimitIntoAFile(t *testing.T) {
 // A member whose write hangs loses its partition to another. Only the lines of
 // that one write may be printed by both.
 func TestHandoverDuringABlockedWrite(t *testing.T) {
-	cluster := filled(t, 1)
+	cluster := filled(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var first, second strings.Builder
 	blocked, unblock := make(chan int), make(chan struct{})
@@ -121,10 +119,12 @@ func TestHandoverDuringABlockedWrite(t *testing.T) {
 	before := first.Len()
 	_, err := join(t, cluster, "a")(ctx, &second, int64(perPartition-before/lineSize))
 	close(unblock)
+	cluster.Produce("t", 0, strings.Repeat("z", lineSize-1))
+	cluster.WaitCommitted("g", "t")
 	stop()
 	running.Wait()
 	must(t, err)
-	if !strings.HasPrefix(second.String(), fmt.Sprintf("0-%07d\n", before/lineSize)) || first.Len() != before+hanging {
-		t.Errorf("the first member wrote %d + %d bytes, then %d in all; the second began at %.9s", before, hanging, first.Len(), second.String())
+	if !strings.HasPrefix(second.String(), fmt.Sprintf("%099d\n", before/lineSize)) || first.Len() != before+hanging+lineSize {
+		t.Errorf("the first member wrote %d + %d bytes, then %d in all; the second began at %.99s", before, hanging, first.Len(), second.String())
 	}
 }

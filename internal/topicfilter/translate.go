@@ -171,7 +171,8 @@ func (p *parser) atom() piece {
 // quantified applies the quantifier that follows item, if there is one. groups
 // is how many groups were opened before item.
 func (p *parser) quantified(item piece, groups int) piece {
-	quantifier, optional := p.span("*+?", 1), false
+	var optional bool
+	quantifier := p.span("*+?", 1)
 	counted := quantifier == "" && p.take("{")
 	switch {
 	case counted:
