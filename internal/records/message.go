@@ -2,7 +2,6 @@ package records
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 )
 
 // messageSet is the unread content of a compressed message of format 0 or 1.
@@ -22,7 +21,7 @@ func parseMessage(entry []byte, rec *Record) error {
 		return corrupt("unknown message format %d", magic)
 	}
 	stored := binary.BigEndian.Uint32(entry[messageCRCAt:])
-	if sum := crc32.ChecksumIEEE(entry[magicAt:]); sum != stored {
+	if sum := messageChecksum(entry); sum != stored {
 		return errChecksum(stored, sum)
 	}
 	rec.Offset = int64At(entry, 0)
