@@ -5,6 +5,7 @@
 package faultproxy
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -33,6 +34,7 @@ type Proxy struct {
 	mu       sync.Mutex
 	changed  *sync.Cond // the mode changed or a link ended
 	mode     mode
+	trigger  []byte // a request that holds it starts droppingReplies
 	patience time.Duration
 	links    map[*link]struct{}
 	accepted int
@@ -84,6 +86,14 @@ func (p *Proxy) BlackHole() { p.set(blackHole) }
 // DropReplies delivers requests and discards what the target sends back.
 func (p *Proxy) DropReplies() { p.set(droppingReplies) }
 
+// DropRepliesFrom is DropReplies from the next request that contains text, so
+// that its reply is lost. The text must not span two writes of the client.
+func (p *Proxy) DropRepliesFrom(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.trigger = []byte(text)
+}
+
 // Restore ends any fault. Connections that lost replies are closed.
 func (p *Proxy) Restore() { p.set(forwarding) }
 
@@ -128,7 +138,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) set(m mode) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.mode = m
+	p.mode, p.trigger = m, nil
 	for l := range p.links {
 		if m == cut || m == forwarding && l.damaged {
 			l.end()
@@ -197,6 +207,8 @@ func (p *Proxy) pump(l *link, to, from net.Conn, replies bool) {
 		replyBytes := 0
 		if replies {
 			replyBytes = n
+		} else {
+			p.inspect(buf[:n])
 		}
 		if p.admit(l, replyBytes) {
 			if _, err := to.Write(buf[:n]); err != nil {
@@ -206,6 +218,14 @@ func (p *Proxy) pump(l *link, to, from net.Conn, replies bool) {
 		if readErr != nil {
 			return
 		}
+	}
+}
+
+func (p *Proxy) inspect(request []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.mode == forwarding && p.trigger != nil && bytes.Contains(request, p.trigger) {
+		p.mode = droppingReplies
 	}
 }
 

@@ -1,0 +1,3 @@
+// Package failover holds the tests that break real ZooKeeper servers and brokers
+// under running connectors, one fault at a time.
+package failover
