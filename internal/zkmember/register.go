@@ -97,10 +97,10 @@ func (m *Member) register(ctx context.Context, t *term) (bool, error) {
 			t.registered, t.takenSince = true, time.Time{}
 			return true, nil
 		}
+		delete(t.mirror.nodes, path) // after an error too: only the reply may be lost
 		if err != nil && !errors.Is(err, zksession.ErrNodeExists) && !errors.Is(err, zksession.ErrNoNode) {
 			return false, err
 		}
-		delete(t.mirror.nodes, path)
 	}
 }
 
