@@ -29,10 +29,30 @@ func (z *ZooKeeper) Znodes() *Znodes {
 	defer z.clientMu.Unlock()
 	if z.client == nil {
 		// Connect fails only on an empty or unresolvable list of servers.
-		conn, _, _ := zk.Connect(z.Addrs(), 30*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+		conn, _, _ := zk.Connect(z.Addrs(), 30*time.Second, zk.WithDialer(dialImpatiently), zk.WithLogger(log.New(io.Discard, "", 0)))
 		z.client = &Znodes{Conn: conn}
 	}
 	return z.client
+}
+
+// dialImpatiently hangs up on a server that says nothing for 5 s. One that is
+// starting can accept and never answer, and the library would wait for minutes.
+func dialImpatiently(network, addr string, timeout time.Duration) (net.Conn, error) {
+	conn, err := net.DialTimeout(network, addr, timeout)
+	if err != nil {
+		return nil, err
+	}
+	return impatientConn{conn, time.AfterFunc(5*time.Second, func() { _ = conn.Close() })}, nil
+}
+
+type impatientConn struct {
+	net.Conn
+	hangUp *time.Timer
+}
+
+func (c impatientConn) Read(p []byte) (int, error) {
+	defer c.hangUp.Stop()
+	return c.Conn.Read(p)
 }
 
 func (z *ZooKeeper) closeClient() {

@@ -1,9 +1,11 @@
 package failover
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/internal/e2e/rig"
+	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
 	"github.com/zkconsumer/zkconsumer/internal/realcluster"
 )
 
@@ -16,10 +18,14 @@ var patientBroker = map[string]string{"zookeeper.session.timeout.ms": "60000"}
 func TestFaults(t *testing.T) {
 	rig.Together(t, realcluster.Kafka08, map[string]func(*testing.T, realcluster.Version){
 		"one server": func(t *testing.T, v realcluster.Version) {
-			c := realcluster.New(t, realcluster.Options{Version: v, Proxied: true, Properties: patientBroker})
+			server := realcluster.NewZooKeeper(t, realcluster.ZooKeeperOptions{})
+			brokerLink := faultproxy.New(t, server.Connect())
+			properties := map[string]string{"zookeeper.connect": brokerLink.Addr()}
+			maps.Copy(properties, patientBroker)
+			c := realcluster.New(t, realcluster.Options{Version: v, Ensemble: server, Proxied: true, Properties: properties})
 			t.Run("lost registration reply", func(t *testing.T) { testLostRegistrationReply(t, c) })
 			t.Run("silent broker", func(t *testing.T) { testShutdownWithASilentBroker(t, c) })
-			t.Run("restart", func(t *testing.T) { testRestart(t, c) })
+			t.Run("restart", func(t *testing.T) { testRestart(t, c, brokerLink) })
 			t.Run("restart with empty data", func(t *testing.T) { testRestartEmpty(t, c) })
 		},
 		"ensemble": func(t *testing.T, v realcluster.Version) {

@@ -71,7 +71,14 @@ func outlast(t *testing.T, c *realcluster.Cluster, connect string, fail func(), 
 	g.WantEachOnce(a, b)
 }
 
-func testRestart(t *testing.T, c *realcluster.Cluster) {
+// A server that is starting can accept a connection and never answer it. The
+// broker would wait a whole session timeout for that, so it is kept away meanwhile.
+func testRestart(t *testing.T, c *realcluster.Cluster, brokerLink *faultproxy.Proxy) {
+	defer brokerLink.Restore()
+	fail := func() {
+		brokerLink.Cut()
+		c.ZooKeeper.Kill()
+	}
 	commitFails := func(m *rig.Member) {
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		defer cancel()
@@ -79,7 +86,10 @@ func testRestart(t *testing.T, c *realcluster.Cluster) {
 			t.Errorf("a commit without ZooKeeper returned %v, %v", written, err)
 		}
 	}
-	outlast(t, c, c.Connect(), c.ZooKeeper.Kill, commitFails, func() { rig.Check(t, c.ZooKeeper.Start(rig.Context(t))) })
+	outlast(t, c, c.Connect(), fail, commitFails, func() {
+		rig.Check(t, c.ZooKeeper.Start(rig.Context(t)))
+		brokerLink.Restore()
+	})
 }
 
 // The member is connected to the leader, so it must also move to another server.
