@@ -136,19 +136,23 @@ func (s *script) serve(id int32, conn net.Conn) {
 		if req.ReadFrom(in.Src) != nil {
 			return
 		}
-		s.mu.Lock()
-		resp := s.answer(id, req)
-		resp.SetVersion(req.GetVersion())
-		frame := resp.AppendTo(binary.BigEndian.AppendUint32(make([]byte, 4), correlation))
-		binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-		if s.bend != nil && req.Key() == kmsg.Fetch.Int16() {
-			frame = s.bend(frame)
-		}
-		s.mu.Unlock()
-		if _, err := conn.Write(frame); err != nil {
+		if _, err := conn.Write(s.frame(id, req, correlation)); err != nil {
 			return
 		}
 	}
+}
+
+func (s *script) frame(id int32, req kmsg.Request, correlation uint32) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	resp := s.answer(id, req)
+	resp.SetVersion(req.GetVersion())
+	frame := resp.AppendTo(binary.BigEndian.AppendUint32(make([]byte, 4), correlation))
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	if s.bend != nil && req.Key() == kmsg.Fetch.Int16() {
+		return s.bend(frame)
+	}
+	return frame
 }
 
 func (s *script) answer(id int32, req kmsg.Request) kmsg.Response {
@@ -191,6 +195,9 @@ func (s *script) metadata() kmsg.Response {
 }
 
 func (s *script) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
+	if len(req.Topics) == 0 { // version detection, after a hang-up
+		return &kmsg.ListOffsetsResponse{}
+	}
 	out := kmsg.ListOffsetsResponseTopic{Topic: topic}
 	for _, p := range req.Topics[0].Partitions {
 		offset := s.logs[p.Partition].end
