@@ -155,6 +155,12 @@ func TestCreateNamesAZooKeeperThatDoesNotAnswer(t *testing.T) {
 	}
 }
 
+func TestMisspeltChrootIsRefused(t *testing.T) {
+	b := newBench(t, 1)
+	_, err := connector.Create(b.ctx, b.configure("a", "zookeeper.connect="+b.ZooKeeperAddr()+"/kafak").cfg)
+	b.wantText(err, "/kafak", "does not exist")
+}
+
 func TestBrokersComeAndGo(t *testing.T) {
 	b := newBench(t, 3)
 	for id := range int32(3) {

@@ -61,6 +61,12 @@ func Open(ctx context.Context, opts Options) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Registering would create a misspelt chroot, and then wait in it for ever.
+	if exists, _, err := t.zk.Exists(ctx, "/"); err == nil && !exists {
+		t.lease.End()
+		t.zk.Close()
+		return nil, fmt.Errorf("the chroot %s does not exist in ZooKeeper: zookeeper.connect must end in the same path as the brokers' own", t.zk.Ensemble().Chroot)
+	}
 	m := &Member{opts: opts, term: t, changed: make(chan struct{}), done: make(chan struct{})}
 	m.life, m.stop = context.WithCancel(context.Background())
 	go m.keep(t)
