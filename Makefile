@@ -32,3 +32,9 @@ lint:
 
 test-compose: build
 	bash deploy/test-compose ./zkconsumer
+
+VERSION ?= $(shell git describe --tags --always --dirty)
+
+.PHONY: dist
+dist:
+	bash deploy/dist $(VERSION)
