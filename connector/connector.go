@@ -95,6 +95,7 @@ func (c *ZookeeperConsumerConnector) run() {
 	var helpers sync.WaitGroup
 	helpers.Go(c.schedule)
 	helpers.Go(c.watchStreams)
+	helpers.Go(c.watchEnds)
 	c.loop()
 	helpers.Wait()
 	c.leaveErr = c.leave()

@@ -136,6 +136,19 @@ func TestSeekPauseAndResume(t *testing.T) {
 	a.next(2)
 }
 
+func TestLagGrowsWhileNothingIsFetched(t *testing.T) {
+	b := newBench(t, 2)
+	a := b.configure("a", "fetch.message.max.bytes=200").start(2)
+	b.check(a.Pause(tp(1)))
+	for _, lag := range []int64{100, 200} {
+		b.fill(100)
+		b.WaitFor("the lag to grow", func() bool {
+			partitions := a.Status().Partitions
+			return partitions[0].Lag == lag && partitions[1].Lag == lag
+		})
+	}
+}
+
 func TestMisuseIsRefused(t *testing.T) {
 	b := newBench(t, 1)
 	_, err := connector.Create(b.ctx, nil)

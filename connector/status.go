@@ -47,7 +47,7 @@ type PartitionStatus struct {
 	// Next is the next offset to be handed out, and Done the offset below which
 	// every message is done.
 	Next, Done int64
-	// End is where the log ended at the last fetch, and Lag is End minus Done.
+	// End is where the log ended at most a few seconds ago, and Lag is End minus Done.
 	End, Lag int64
 	Paused   bool
 	// Err is why the partition is held up: a corrupt or oversized message.

@@ -192,6 +192,16 @@ func (p *Partition) Freeze() {
 // Remove takes a frozen partition out of its queue.
 func (p *Partition) Remove() { p.change(func() { delete(p.queue.partitions, p) }) }
 
+// Fetching reports whether fetch responses keep the end of the log up to date.
+func (p *Partition) Fetching() bool {
+	p.queue.mu.Lock()
+	defer p.queue.mu.Unlock()
+	return p.sink != nil && p.queue.budget.Room() > 0
+}
+
+// SetEnd records where the log ends.
+func (p *Partition) SetEnd(offset int64) { p.end.Store(offset) }
+
 // State describes a partition at one moment. Unknown offsets are negative.
 type State struct {
 	Next, Done, Fetched, End int64

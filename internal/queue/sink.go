@@ -26,7 +26,7 @@ func (s *sink) Partition() kafka.TopicPartition { return s.claim.TopicPartition 
 func (s *sink) Start() int64                    { return s.start }
 func (s *sink) Budget() *feed.Budget            { return &s.queue.budget }
 func (s *sink) Closed() bool                    { return !s.live() }
-func (s *sink) SetEnd(offset int64)             { s.run.partition.end.Store(offset) }
+func (s *sink) SetEnd(offset int64)             { s.run.partition.SetEnd(offset) }
 
 func (s *sink) Push(chunk feed.Chunk) {
 	s.queue.opts.OnFetched(s.claim.Topic, len(chunk.Data))
