@@ -188,3 +188,19 @@ func TestAcksRememberTheirOwnership(t *testing.T) {
 		t.Error("the zero message was acked")
 	}
 }
+
+func TestMessageFinishedDuringTheCommitOfAResetLeavesNoHold(t *testing.T) {
+	r := newRig(t, func(o *queue.Options) { o.HoldStart = true })
+	p := r.own(0, 0)
+	r.push(0, 0, 1)
+	m := r.next(0, 0)
+	r.sink(0).Reset(50)
+	mark, _ := p.Done()
+	if err := m.Ack(); err != nil {
+		t.Fatal(err)
+	}
+	mark.Stored()
+	if s := r.sink(0); s.Closed() || s.Start() != 50 {
+		t.Fatal("the partition is not fetched from 50, although its commit is through")
+	}
+}

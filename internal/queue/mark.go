@@ -85,7 +85,7 @@ func (m Mark) Stored() {
 	p.change(func() {
 		n, _ := r.find(m.Offset)
 		r.finish(n)
-		if r == p.run && m.Offset >= r.done() {
+		if r == p.run && m.Offset >= p.heldAt {
 			p.held = false
 		}
 	})

@@ -33,6 +33,8 @@ type Partition struct {
 	stopped bool
 	frozen  bool
 
+	heldAt int64 // the done offset when the hold began; storing that much lifts it
+
 	failure *MessageError
 	backoff time.Duration
 	retry   *time.Timer // set while a failure holds the partition up
@@ -123,7 +125,7 @@ func (p *Partition) reset(to int64) {
 		p.closeSink()
 		p.run.next = to
 	}
-	p.held = p.queue.opts.HoldStart
+	p.held, p.heldAt = p.queue.opts.HoldStart, p.run.done()
 	p.sync()
 	p.queue.opts.OnReset(p.claim.TopicPartition, from, to)
 }
