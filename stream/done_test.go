@@ -3,6 +3,7 @@ package stream_test
 import (
 	"errors"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 	"testing/synctest"
 
@@ -202,5 +203,28 @@ func TestMessageFinishedDuringTheCommitOfAResetLeavesNoHold(t *testing.T) {
 	mark.Stored()
 	if s := r.sink(0); s.Closed() || s.Start() != 50 {
 		t.Fatal("the partition is not fetched from 50, although its commit is through")
+	}
+}
+
+func TestIdlePartitionsKeepNoRecordOfLargeBatches(t *testing.T) {
+	const partitions, batch = 200, 4000
+	r := newRig(t, noWait)
+	data := chunk(0, batch)
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	for partition := range int32(partitions) {
+		r.own(partition, 0)
+		r.sink(partition).Push(data)
+		if got, err := r.NextBatch(t.Context(), batch); len(got) != batch {
+			t.Fatalf("got %d messages, %v", len(got), err)
+		}
+	}
+	if each := (heap() - before) / partitions; each > 8<<10 {
+		t.Errorf("each partition keeps %d bytes", each)
 	}
 }

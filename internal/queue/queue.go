@@ -96,6 +96,7 @@ type Queue struct {
 	timer     *time.Timer
 
 	pending int           // messages of all runs, from each one's oldest unfinished
+	spare   []pending     // an empty list for the next run that has none
 	inHand  []*Run        // in AckNext, the runs that the next ask finishes
 	settled chan struct{} // closed when messages finish; nil while nobody waits
 }

@@ -25,6 +25,10 @@ type Run struct {
 	retired bool // nothing more can be finished
 }
 
+// keptPending is the longest empty list that a run keeps. A longer one goes back
+// to the queue, or memory would grow with partitions times batch size.
+const keptPending = 16
+
 type pending struct {
 	offset int64
 	acked  bool
@@ -53,6 +57,9 @@ func (r *Run) handOut(messages []records.Record) {
 	if q.opts.Mode == AckDelivery {
 		return
 	}
+	if r.pending == nil {
+		r.pending, q.spare = q.spare, nil
+	}
 	for i := range messages {
 		r.pending = append(r.pending, pending{offset: messages[i].Offset})
 	}
@@ -75,6 +82,9 @@ func (r *Run) finish(n int) {
 	switch {
 	case r.head == len(r.pending):
 		r.pending, r.head = r.pending[:0], 0
+		if cap(r.pending) > keptPending {
+			r.partition.queue.spare, r.pending = r.pending, nil
+		}
 	case r.head > len(r.pending)/2:
 		r.pending, r.head = slices.Delete(r.pending, 0, r.head), 0
 	}
