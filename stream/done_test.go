@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -226,5 +227,22 @@ func TestIdlePartitionsKeepNoRecordOfLargeBatches(t *testing.T) {
 	}
 	if each := (heap() - before) / partitions; each > 8<<10 {
 		t.Errorf("each partition keeps %d bytes", each)
+	}
+}
+
+func TestZeroStreamIsRefused(t *testing.T) {
+	var s stream.KafkaStream
+	_, commitErr := s.Commit(t.Context())
+	_, nextErr := s.Next(t.Context())
+	errs := []error{commitErr, nextErr}
+	for _, err := range s.Messages(t.Context()) {
+		if errs = append(errs, err); len(errs) > 3 {
+			t.Fatal("the loop spins")
+		}
+	}
+	for _, err := range errs {
+		if err == nil || !strings.Contains(err.Error(), "did not come from a connector") {
+			t.Errorf("got %v", err)
+		}
 	}
 }

@@ -28,8 +28,6 @@ var (
 	ErrTooLarge = records.ErrTooLarge
 )
 
-var errNoStream = errors.New("this stream or message did not come from a connector")
-
 // Error is a message that cannot be read or decoded.
 //
 // A corrupt or oversized message is never skipped. It holds up its partition,

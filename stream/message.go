@@ -56,7 +56,7 @@ func (m Message) TopicPartition() TopicPartition {
 // the message is then delivered again unless it was committed.
 func (m Message) Ack() error {
 	if m.run == nil {
-		return errNoStream
+		return queue.ErrNoStream
 	}
 	return m.run.Ack(m.offset)
 }

@@ -47,7 +47,7 @@ func (s *KafkaStream) Messages(ctx context.Context) iter.Seq2[Message, error] {
 				}
 			case errors.Is(err, ErrClosed):
 				return
-			case !yield(Message{}, exported(err)), errors.Is(err, ctx.Err()), errors.Is(err, ErrConcurrentUse):
+			case !yield(Message{}, exported(err)), errors.Is(err, ctx.Err()), errors.Is(err, ErrConcurrentUse), errors.Is(err, queue.ErrNoStream):
 				return
 			}
 		}

@@ -52,6 +52,9 @@ func (q *Queue) Marks() []Mark {
 
 // Commit writes the queue's marks.
 func (q *Queue) Commit(ctx context.Context) (map[kafka.TopicPartition]int64, error) {
+	if q.opts.Commit == nil {
+		return nil, ErrNoStream
+	}
 	return q.opts.Commit(ctx, q.Marks)
 }
 

@@ -27,6 +27,9 @@ var (
 	ErrConcurrentUse = errors.New("the stream is already being read: give each goroutine a stream of its own, and call only Peek inside a Messages loop")
 )
 
+// ErrNoStream refuses the use of a zero value.
+var ErrNoStream = errors.New("this stream or message did not come from a connector")
+
 // MessageError is a message that cannot be read.
 type MessageError struct {
 	Topic     string

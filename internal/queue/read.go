@@ -138,6 +138,9 @@ func (q *Queue) room() int {
 }
 
 func (q *Queue) await(ctx context.Context) error {
+	if q.wake == nil {
+		return ErrNoStream
+	}
 	var timeout <-chan time.Time
 	for {
 		if err := ctx.Err(); err != nil {
