@@ -190,3 +190,20 @@ func TestCommitInOnRevokedAndAbort(t *testing.T) {
 	z.wantCalls("assigned [t-1]", "lost [t-1]")
 	a.waitHandled(7)
 }
+
+func TestPartitionPausedFromTheStartMissesNothing(t *testing.T) {
+	b := newBench(t, 1)
+	b.fill(3)
+	a := b.configure("a", largest, noTimedCommit)
+	a.cfg.OnAssigned = func(_ context.Context, partitions []stream.TopicPartition) {
+		if err := a.Pause(partitions...); err != nil {
+			t.Error(err)
+		}
+	}
+	a.start(1).waitHolding(1)
+	b.waitOffsets(map[int32]int64{0: 3})
+	b.fill(2)
+	a.wantNothing()
+	b.check(a.Resume(tp(0)))
+	a.next(3)
+}

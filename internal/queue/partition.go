@@ -70,8 +70,11 @@ func (p *Partition) change(f func()) {
 }
 
 func (p *Partition) sync() {
+	// A paused partition still looks up its start, which brings no messages:
+	// the end of the log as it is at the resume would skip some.
+	paused := p.paused && p.run.next >= 0
 	switch {
-	case !p.opened || p.paused || p.held || p.stopped || p.retry != nil:
+	case !p.opened || paused || p.held || p.stopped || p.retry != nil:
 		p.closeSink()
 	case p.sink == nil:
 		p.sink = &sink{queue: p.queue, claim: p.claim, run: p.run, start: p.run.next}
@@ -219,6 +222,6 @@ func (p *Partition) State() State {
 	defer p.queue.mu.Unlock()
 	return State{
 		Next: p.run.next, Done: p.run.done(), Fetched: p.fetched.Load(), End: p.end.Load(),
-		Paused: p.paused, Starting: p.held || p.run.next < 0 && !p.paused, Failure: p.failure,
+		Paused: p.paused, Starting: p.held || p.run.next < 0, Failure: p.failure,
 	}
 }
