@@ -51,6 +51,11 @@ func (w *committer) inTurn(ctx context.Context, commit func(context.Context) err
 	return commit(ctx)
 }
 
+// await lets the commits that are under way finish. Their callers hear the outcome.
+func (w *committer) await(ctx context.Context) {
+	_ = w.inTurn(ctx, func(context.Context) error { return nil })
+}
+
 // write is one partition's part in a commit.
 type write struct {
 	*holding

@@ -153,11 +153,12 @@ func (c *ZookeeperConsumerConnector) finish(ctx context.Context, leaving []*grou
 	}
 	c.log.Info("partitions revoked", "partitions", kafka.Brief(partitionsOf(kept)))
 	c.listener.revoked(partitionsOf(kept))
-	if !c.settings.AutoCommit {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
 	defer cancel()
+	if !c.settings.AutoCommit {
+		c.committer.await(ctx)
+		return nil
+	}
 	return c.committer.automatic(ctx, kept, everyChange)
 }
 

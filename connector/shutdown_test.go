@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -133,4 +134,25 @@ func TestShutdownFromInsideDoesNotDeadlock(t *testing.T) {
 			b.WaitFor("its nodes to go", func() bool { return len(b.Members(group)) == 0 })
 		})
 	}
+}
+
+func TestShutdownLetsACommitUnderWayFinish(t *testing.T) {
+	b := newBench(t, 1)
+	b.fill(1)
+	link := faultproxy.New(t, b.ZooKeeperAddr())
+	a := b.join("a", "zookeeper.connect="+link.Addr(), noAutoCommit, manual)
+	b.check(a.next(0).Ack())
+	link.DropRepliesFrom("offsets/t/0")
+	committed, left := make(chan error, 1), make(chan error, 1)
+	go func() {
+		_, err := a.CommitOffsets(b.ctx)
+		committed <- err
+	}()
+	b.WaitFor("the commit to be under way", func() bool { return link.Dropped() > 0 })
+	go func() { left <- a.Shutdown(b.ctx) }()
+	a.waitCall("revoked [t-0]")
+	link.Restore()
+	b.check(<-committed)
+	b.check(<-left)
+	b.wantOffsets(map[int32]int64{0: 1})
 }
