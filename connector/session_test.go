@@ -179,3 +179,12 @@ func TestBrokersComeAndGo(t *testing.T) {
 	b.check(err)
 	b.wantEachOnce(a)
 }
+
+func TestLapsedLeaseIsReported(t *testing.T) {
+	b := newBench(t, 1)
+	link := faultproxy.New(t, b.ZooKeeperAddr())
+	a := b.join("a", "zookeeper.connect="+link.Addr(), "zookeeper.session.timeout.ms=6000", "rebalance.release.timeout.ms=1000")
+	a.waitHolding(1)
+	link.BlackHole()
+	a.waitError("delivery is suspended")
+}

@@ -192,13 +192,16 @@ func streamName(topic string, n int) string {
 	return fmt.Sprintf("stream %d of topic %s", n, topic)
 }
 
+var errLapsed = errors.New("delivery is suspended until the group confirms this member's session: ZooKeeper or the coordinator is slow or out of reach")
+
 // watchStreams reports, once per stall, a stream whose messages stay put for
-// longer than a handover would wait for it.
+// longer than a handover would wait for it, and a lease that has lapsed.
 func (c *ZookeeperConsumerConnector) watchStreams() {
 	period := max(c.settings.ReleaseTimeout, time.Second)
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
 	reported := map[*queue.Queue]queue.Stall{}
+	wasLapsed := false
 	for {
 		select {
 		case <-ticker.C:
@@ -209,6 +212,11 @@ func (c *ZookeeperConsumerConnector) watchStreams() {
 		if set == nil {
 			continue
 		}
+		lapsed := slices.ContainsFunc(c.holdings.live(), func(h *holding) bool { return !h.Claim().Lease().Valid() })
+		if lapsed && !wasLapsed {
+			c.reporter.report(errLapsed)
+		}
+		wasLapsed = lapsed
 		for topic, queues := range set.queues {
 			for n, q := range queues {
 				stall := q.Stalled()
