@@ -40,7 +40,7 @@ func testBrokersFail(t *testing.T, c *realcluster.Cluster) {
 	_, _, err = producer.SendMessage(&sarama.ProducerMessage{Topic: single.Topic, Partition: 1, Value: sarama.StringEncoder(realcluster.Value(1, 10))})
 	rig.Check(t, errors.Join(err, producer.Close()))
 	single.AwaitOffsets(map[int32]int64{0: 10, 1: 11})
-	b.AwaitError(single.Topic + "-0")
+	_ = b.AwaitError(single.Topic + "-0")
 
 	t.Log("the broker returns, and the other hands its partitions over")
 	rig.Check(t, c.Brokers[0].Start(rig.Context(t)))
@@ -54,7 +54,7 @@ func testBrokersFail(t *testing.T, c *realcluster.Cluster) {
 	t.Log("a member joins while no broker is registered")
 	rig.Check(t, c.Brokers[0].Stop(rig.Context(t)))
 	late := replicated.Join("late", 2).Read()
-	late.AwaitError("broker")
+	_ = late.AwaitError("broker")
 	rig.Check(t, c.Brokers[0].Start(rig.Context(t)))
 	late.AwaitShare(2)
 	replicated.Fill(10)
