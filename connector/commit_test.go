@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/zksession"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -206,4 +207,26 @@ func TestPartitionPausedFromTheStartMissesNothing(t *testing.T) {
 	a.wantNothing()
 	b.check(a.Resume(tp(0)))
 	a.next(3)
+}
+
+func TestOffsetThatCannotBeReadIsNotMovedBack(t *testing.T) {
+	const node = "/consumers/g/offsets/t/0"
+	b := newBench(t, 1)
+	b.fill(5)
+	a := b.join("a")
+	zk := b.outsider()
+	stored := func() (string, int32) {
+		data, stat, err := zk.Get(b.ctx, node)
+		b.check(err)
+		return string(data), stat.Version
+	}
+	_, before := stored()
+	_, err := a.CommitAt(b.ctx, stream.Offsets{tp(0): 4})
+	b.check(err)
+	b.WaitFor("a timed commit", func() bool { _, version := stored(); return version > before+1 })
+	_, err = zk.Set(b.ctx, node, []byte("damaged"), zksession.AnyVersion)
+	b.check(err)
+	b.check(a.next(0).Ack())
+	b.WaitFor("the next one", func() bool { data, _ := stored(); return data != "damaged" })
+	b.wantOffsets(map[int32]int64{0: 4})
 }

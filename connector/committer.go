@@ -118,12 +118,15 @@ func (w *committer) automatic(ctx context.Context, held []*holding, which scope)
 			return nil
 		}
 		// An offset that cannot be read is judged by what this member last saw.
-		present, _ := w.store.Read(ctx, forward)
+		present, unread := w.store.Read(ctx, forward)
 		for claim, wr := range writes {
 			if offset, ok := present[claim.TopicPartition]; ok {
 				wr.offset = max(wr.offset, offset)
 			} else if wr.mark.Run == wr.stored.Run {
 				wr.offset = max(wr.offset, wr.stored.Offset)
+				if unread != nil {
+					wr.offset = max(wr.offset, wr.written)
+				}
 			}
 			writes[claim] = wr
 		}
@@ -151,7 +154,7 @@ func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, ref
 			}
 			continue
 		}
-		wr.stored = wr.mark
+		wr.stored, wr.written = wr.mark, wr.offset
 		wr.mark.Stored()
 		written[claim.TopicPartition] = wr.offset
 	}

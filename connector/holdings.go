@@ -16,6 +16,8 @@ type holding struct {
 	// stored is what this member last read from the store or wrote to it. The
 	// committer's turn guards it.
 	stored queue.Mark
+	// written is the offset of its last commit: stored's, or a higher one that it spared.
+	written int64
 }
 
 // holdings is the table of partitions being read. Only the loop changes it.
