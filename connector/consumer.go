@@ -93,6 +93,9 @@ func (c *Consumer) subscribe(ctx context.Context, sub group.Subscription, listen
 		return err
 	}
 	defer c.busy.Store(false)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	chosen := c.fallback
 	if listener != nil {
 		chosen = *listener

@@ -96,3 +96,14 @@ func TestConsumerRefusesMisuse(t *testing.T) {
 		t.Errorf("Close ended the poll with %v", err)
 	}
 }
+
+func TestSubscribeWithACancelledContextFinishesNothing(t *testing.T) {
+	b := newBench(t, 1)
+	b.fill(1)
+	c := b.configure("a").consumer()
+	b.check(c.Subscribe(b.ctx, []string{topic}, nil))
+	b.wantPoll(c, topic, 0)
+	b.wantError(c.Subscribe(cancelled(), []string{topic}, nil), context.Canceled)
+	b.check(c.Close(b.ctx))
+	b.wantOffsets(map[int32]int64{0: 0})
+}
