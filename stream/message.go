@@ -63,7 +63,9 @@ func (m Message) Ack() error {
 
 // Context ends when the message's partition is lost, or when its handover or
 // the shutdown has stopped waiting for messages in hand. Work on the message
-// can stop then, for it will not be committed.
+// can stop then, for it will not be committed, unless it is done already. Do not
+// give up work that goes on after an ack or commit, or under ack.mode=delivery:
+// no handover waits for it, and the message does not come again.
 func (m Message) Context() context.Context {
 	if m.run == nil {
 		return context.Background()
