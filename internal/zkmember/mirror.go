@@ -3,6 +3,7 @@ package zkmember
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 
 	"github.com/zkconsumer/zkconsumer/internal/zksession"
@@ -51,6 +52,16 @@ func (m *mirror) refresh() []string {
 		delete(m.lists, event.Path)
 	}
 	return paths
+}
+
+// forgetHidden forgets the nodes that an ACL hid, and reports whether there were
+// any. No watch tells of a change of ACL.
+func (m *mirror) forgetHidden() bool {
+	before := len(m.nodes) + len(m.lists)
+	hidden := func(_ string, node zksession.Node) bool { return errors.Is(node.Err, zksession.ErrNoAuth) }
+	maps.DeleteFunc(m.nodes, hidden)
+	maps.DeleteFunc(m.lists, hidden)
+	return len(m.nodes)+len(m.lists) < before
 }
 
 // known returns the copy of a node that was there when it was last read.
@@ -114,7 +125,7 @@ func (m *mirror) keep(ctx context.Context, into map[string]zksession.Node, paths
 	}
 	for i, node := range m.zk.ExistsAllW(ctx, unwatched) {
 		switch {
-		case errors.Is(node.Err, zksession.ErrNoNode):
+		case errors.Is(node.Err, zksession.ErrNoNode), errors.Is(node.Err, zksession.ErrNoAuth): // newer servers hide the stat too
 			into[unwatched[i]] = node
 		case node.Err != nil:
 			return node.Err

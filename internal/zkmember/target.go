@@ -39,6 +39,9 @@ func (m *Member) Target(ctx context.Context) (group.Target, error) {
 
 func (m *Member) survey(ctx context.Context, t *term) (registered bool, err error) {
 	due := m.auditor.due(&m.opts)
+	if due && t.mirror.forgetHidden() {
+		t.plan = nil
+	}
 	if err := m.sweep(ctx, t); err != nil {
 		return false, err
 	}
