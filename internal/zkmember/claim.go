@@ -170,6 +170,8 @@ func (m *Member) await(ctx context.Context, t *term, taken []kafka.TopicPartitio
 		case node.Stat.EphemeralOwner == t.zk.ID():
 			t.strays[taken[i]] = struct{}{}
 			m.opts.Events.Wake()
+		case node.Err != nil:
+			err = node.Err // an ACL hides the owner, perhaps from watches too
 		}
 	}
 	return err
