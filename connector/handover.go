@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
@@ -75,13 +76,19 @@ func (c *ZookeeperConsumerConnector) open() error {
 // noOffset stands for a partition of which the store has nothing.
 const noOffset = -1
 
+// maxReads is about how many reads one round spends on finding the offsets that
+// cannot be read. A store that refuses all would otherwise get two per partition.
+const maxReads = 256
+
 // readOffsets returns each partition's offset or noOffset, and leaves out those
 // that cannot be read. It halves a failed read until the failures stand alone,
 // because a store cannot say that an offset is absent beside an error.
 func (c *ZookeeperConsumerConnector) readOffsets(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
 	known := map[kafka.TopicPartition]int64{}
+	reads := 0
 	var read func([]kafka.TopicPartition) error
 	read = func(partitions []kafka.TopicPartition) error {
+		reads++
 		stored, err := c.backend.store.Read(ctx, partitions)
 		var unknown []kafka.TopicPartition
 		for _, tp := range partitions {
@@ -93,8 +100,12 @@ func (c *ZookeeperConsumerConnector) readOffsets(ctx context.Context, partitions
 				unknown = append(unknown, tp)
 			}
 		}
-		if len(unknown) > 1 && ctx.Err() == nil {
-			_, _ = read(unknown[:len(unknown)/2]), read(unknown[len(unknown)/2:]) // err already names the causes
+		if len(unknown) > 1 && reads < maxReads && ctx.Err() == nil {
+			first, second := unknown[:len(unknown)/2], unknown[len(unknown)/2:]
+			if rand.IntN(2) == 0 { // or the same partitions would use up every round's reads
+				first, second = second, first
+			}
+			_, _ = read(first), read(second) // err already names the causes
 		}
 		return err
 	}
