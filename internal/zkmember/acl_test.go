@@ -2,6 +2,7 @@ package zkmember_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"testing"
@@ -67,5 +68,12 @@ func TestHiddenTopicHoldsUpNoOtherAndIsReadOnceItsACLIsMended(t *testing.T) {
 		}
 		target, err = m.Target(ctx)
 		check(err)
+	}
+
+	check(session.EnsurePath(ctx, "/consumers/g/owners/t"))
+	_, err = admin.Create("/consumers/g/owners/t/0", []byte("other-0"), zk.FlagEphemeral, zk.WorldACL(zk.PermAdmin))
+	check(err)
+	if won, err := m.Claim(ctx, target.Shares); len(won) != 1 || !errors.Is(err, zksession.ErrNoAuth) {
+		t.Errorf("beside a hidden owner node it won %d claims, %v; want one, and the cause", len(won), err)
 	}
 }
