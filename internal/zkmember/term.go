@@ -110,10 +110,10 @@ func (t *term) standBack(ctx context.Context) {
 // sooner than four fifths of the timeout from the sending. The lease takes two
 // thirds, and leaves the rest for clocks that run at different speeds.
 func (t *term) renew(ctx context.Context, path string) {
-	timeout := t.zk.Timeout()
 	for {
 		sent := time.Now()
 		_, err := t.zk.Multi(ctx, zksession.CheckOp(path, zksession.AnyVersion))
+		timeout := t.zk.Timeout() // each server of an ensemble may grant another
 		pause := timeout / 50
 		if err == nil || errors.Is(err, zksession.ErrNoNode) || errors.Is(err, zksession.ErrNoAuth) {
 			t.lease.Renew(sent.Add(timeout * 2 / 3))
