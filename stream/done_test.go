@@ -178,8 +178,8 @@ func TestAcksRememberTheirOwnership(t *testing.T) {
 	}
 	r.push(0, 0, 2)
 	peeked, _ := r.Peek(t.Context())
-	if peeked.Ack() == nil {
-		t.Error("a peeked message was acked")
+	if peeked.Ack() == nil || peeked.Position().Offsets()[peeked.TopicPartition()] != 0 {
+		t.Error("a peeked message can be acked or committed")
 	}
 	r.next(0, 0)
 	if err := sought.Ack(); !errors.Is(err, stream.ErrNotOwner) {

@@ -18,6 +18,7 @@ type Message struct {
 	Partition int32
 	// LogAppendTime says that the broker set Timestamp, not the producer.
 	LogAppendTime bool
+	peeked        bool
 	Offset        int64
 	// Key and Value belong to the application and stay valid. Null is nil, which
 	// differs from empty. They share memory with their neighbours in a fetch, so
@@ -74,10 +75,15 @@ func (m Message) Context() context.Context {
 }
 
 // Position returns the place just after the message. Committing it declares
-// done this message and all before it in its partition.
+// done this message and all before it in its partition. For a message from Peek,
+// which consumes nothing, it is the place just before.
 func (m Message) Position() Position {
 	if m.run == nil {
 		return Position{}
 	}
-	return Position(queue.NewPosition([]queue.Mark{{Run: m.run, Offset: m.offset + 1}}))
+	mark := queue.Mark{Run: m.run, Offset: m.offset + 1}
+	if m.peeked {
+		mark.Offset--
+	}
+	return Position(queue.NewPosition([]queue.Mark{mark}))
 }

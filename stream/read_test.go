@@ -62,6 +62,18 @@ func TestTimeoutLeavesTheStreamUsable(t *testing.T) {
 	})
 }
 
+func TestLoopWithATimeoutOfZeroDoesNotSpin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		for _, err := range newRig(t, noWait).Messages(t.Context()) {
+			if !errors.Is(err, stream.ErrTimeout) || time.Since(began) == 0 {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+			break
+		}
+	})
+}
+
 func TestLoopEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)

@@ -82,7 +82,7 @@ func (s *KafkaStream) NextBatch(ctx context.Context, limit int) ([]Message, erro
 // one. If its partition is handed over before the next read, that read gives
 // another message.
 func (s *KafkaStream) Peek(ctx context.Context) (Message, error) {
-	var m Message
+	m := Message{peeked: true}
 	err := s.queue().Peek(ctx, m.setFirst)
 	return m, exported(err)
 }

@@ -175,10 +175,14 @@ func (q *Queue) await(ctx context.Context) error {
 }
 
 func (q *Queue) startTimer() <-chan time.Time {
+	timeout := q.opts.Timeout
+	if q.looping {
+		timeout = max(timeout, time.Millisecond) // a loop that goes on after errors must not spin
+	}
 	if q.timer == nil {
-		q.timer = time.NewTimer(q.opts.Timeout)
+		q.timer = time.NewTimer(timeout)
 	} else {
-		q.timer.Reset(q.opts.Timeout)
+		q.timer.Reset(timeout)
 	}
 	return q.timer.C
 }
