@@ -122,7 +122,7 @@ func TestSeekPauseAndResume(t *testing.T) {
 	b.check(a.Pause(tp(0)))
 	a.wantNothing()
 	want := connector.Status{MemberID: "g_a", State: connector.StateStable, Partitions: []connector.PartitionStatus{
-		{TopicPartition: tp(0), Next: 1, Done: 1, End: 10, Lag: 9, Paused: true},
+		{Topic: topic, Next: 1, Done: 1, End: 10, Lag: 9, Paused: true},
 	}}
 	if got := a.Status(); !reflect.DeepEqual(got, want) {
 		t.Errorf("the status is %+v, want %+v", got, want)

@@ -41,7 +41,8 @@ type Status struct {
 // PartitionStatus describes a partition that a member holds. An offset or lag
 // that is not known yet is -1.
 type PartitionStatus struct {
-	stream.TopicPartition
+	Topic     string
+	Partition int32
 	// Stream is the index of the stream that reads it.
 	Stream int
 	// Next is the next offset to be handed out, and Done the offset below which
@@ -98,7 +99,7 @@ func (c *ZookeeperConsumerConnector) Status() Status {
 func partitionStatus(p *queue.Partition) PartitionStatus {
 	state := p.State()
 	status := PartitionStatus{
-		TopicPartition: p.Claim().TopicPartition, Stream: p.Claim().Stream,
+		Topic: p.Claim().Topic, Partition: p.Claim().Partition, Stream: p.Claim().Stream,
 		Next: max(state.Next, -1), Done: max(state.Done, -1), End: state.End, Lag: -1, Paused: state.Paused,
 	}
 	if status.Done >= 0 && status.End >= 0 {
