@@ -27,7 +27,9 @@ type link struct {
 	net.Conn
 	addr          string
 	onWatchesSent func()
-	restored      atomic.Bool // the library has dealt with the watches
+	restored      atomic.Bool   // the library has dealt with the watches
+	seen          *atomic.Int64 // the session's last transaction id
+	since         int64         // the id from which watches are restored
 
 	in        *bufio.Reader
 	handshake time.Time     // its deadline
@@ -75,7 +77,7 @@ func (l *link) nextFrame() error {
 	}
 	l.left = 4 + int(size)
 	if l.greeted {
-		return l.hideZxid()
+		return l.takeZxid()
 	}
 	// Length, protocol version, timeout, session id, password length, password.
 	reply, err := l.in.Peek(l.left)
@@ -93,28 +95,48 @@ func (l *link) nextFrame() error {
 	return nil
 }
 
-// hideZxid blanks the transaction id of a reply that comes before the watches
-// are restored. A call can slip into the library just as a connection breaks and
-// be the first on the next; the library would then restore the watches relative
-// to that reply, and miss the changes made in the outage.
-func (l *link) hideZxid() error {
-	if l.restored.Load() {
-		return nil
-	}
+// takeZxid moves a reply's transaction id into seen, so that the library never
+// learns one. It reads its own copy without a lock when it restores watches,
+// and may do so after a reply on the new connection, which would hide the
+// changes made in the outage. So such an early reply is not counted here either.
+func (l *link) takeZxid() error {
 	head, err := l.in.Peek(4 + minFrame) // length, request id, transaction id, error
-	if err == nil {
-		clear(head[8:16])
+	if err != nil {
+		return err
 	}
-	return err
+	isReply := int32(binary.BigEndian.Uint32(head[4:])) >= 0
+	if zxid := int64(binary.BigEndian.Uint64(head[8:])); isReply && zxid > 0 && l.restored.Load() {
+		l.seen.Store(zxid)
+	}
+	clear(head[8:16])
+	return nil
+}
+
+// putZxid fills in the last transaction id where a request needs it, and reports
+// whether the request restores watches.
+func (l *link) putZxid(p []byte) bool {
+	switch {
+	case len(p) < 20:
+	case !l.greeted: // length, protocol version, transaction id
+		binary.BigEndian.PutUint64(p[8:], uint64(l.seen.Load()))
+	case binary.BigEndian.Uint32(p[8:]) == opSetWatches: // length, request id, operation, transaction id
+		if l.since == 0 { // many watches take several requests
+			l.since = l.seen.Load()
+		}
+		binary.BigEndian.PutUint64(p[12:], uint64(l.since))
+		return true
+	}
+	return false
 }
 
 // Write takes one whole request. It reports a failure only by closing the
 // socket: told of one, the library answers the request twice, which blocks it
 // for good if the request carried credentials.
 func (l *link) Write(p []byte) (int, error) {
+	restores := l.putZxid(p)
 	if _, err := l.Conn.Write(p); err != nil {
 		_ = l.fail(err)
-	} else if len(p) >= 12 && binary.BigEndian.Uint32(p[4:]) != 0 && binary.BigEndian.Uint32(p[8:]) == opSetWatches {
+	} else if restores {
 		l.onWatchesSent()
 	}
 	return len(p), nil

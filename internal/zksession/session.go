@@ -23,6 +23,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zookeeper/zk"
@@ -65,6 +66,7 @@ type Session struct {
 	id       int64
 	servers  *servers
 	watches  watches
+	seen     atomic.Int64 // the last transaction id in a reply
 
 	ctx      context.Context // ends with the session; its cause is Err
 	end      context.CancelCauseFunc
@@ -218,7 +220,7 @@ func (s *Session) tearDown(events <-chan zk.Event) {
 // ended, and from then on always, which is what pins the session.
 func (s *Session) dial(_, _ string, _ time.Duration) (net.Conn, error) {
 	if l := s.servers.connect(s.Timeout()); l != nil {
-		l.onWatchesSent = s.setUp
+		l.onWatchesSent, l.seen = s.setUp, &s.seen
 		s.mu.Lock()
 		s.link = l
 		s.mu.Unlock()
@@ -252,8 +254,8 @@ func (s *Session) onHandshake() {
 	s.mu.Lock()
 	s.timeout = s.link.granted
 	s.mu.Unlock()
-	// The library restores watches relative to the last reply it has seen. A
-	// reply that came before that would hide the changes made in the outage.
+	// Calls wait for the watches to be restored, so that the events of the
+	// outage come before any reply.
 	if !s.watches.anyArmed() {
 		s.setUp()
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
 )
 
 func TestDialNamesTheAddressAndTheCause(t *testing.T) {
@@ -242,6 +243,43 @@ func TestWatchesReportChangesMadeDuringAnOutage(t *testing.T) {
 	for receive(t, events) != (Event{DataChanged, "/n"}) {
 		t.Log("reconnected")
 	}
+}
+
+func TestReconnectFiresNoWatchOfAnUnchangedNode(t *testing.T) {
+	t.Parallel()
+	server := startFake(t)
+	check(t, server.Put("/n", nil))
+	events := make(chan Event, 10)
+	s := open(t, Options{Connect: server.Addr(), OnEvent: func(e Event) { events <- e }})
+	_, _, err := s.GetW(t.Context(), "/n")
+	check(t, err)
+	server.Disconnect()
+	if e := receive(t, events); e.Type != Reconnected {
+		t.Fatalf("got %v", e)
+	}
+	_, _, err = s.Get(t.Context(), "/n")
+	check(t, err)
+	if len(events) > 0 {
+		t.Errorf("got %v", <-events)
+	}
+}
+
+// A server that is behind must learn from the handshake that it is, and hang up.
+func TestSessionDoesNotMoveToAServerThatIsBehind(t *testing.T) {
+	t.Parallel()
+	ahead, behind := startFake(t), startFake(t)
+	for i := range 20 {
+		check(t, ahead.Put("/n", []byte{byte(i)}))
+	}
+	detour := faultproxy.New(t, behind.Addr())
+	detour.Cut()
+	s := open(t, Options{Connect: ahead.Addr() + "," + detour.Addr(), SessionTimeout: 2 * time.Second})
+	_, _, err := s.Get(t.Context(), "/n")
+	check(t, err)
+	detour.Restore()
+	ahead.Close()
+	receive(t, s.Done())
+	wantText(t, s.Err(), "without a server")
 }
 
 func TestOneWatchPerPathAndKind(t *testing.T) {
