@@ -7,8 +7,10 @@ TESTFLAGS ?=
 # For make chaos. The seed 0 picks one.
 SEED ?= 0
 FAULTS ?= 200
+# For make bench: see docs/performance.md.
+BENCHFLAGS ?=
 
-.PHONY: build test chaos jars lint test-compose
+.PHONY: build test chaos bench jars lint test-compose
 
 build:
 	go build -o zkconsumer ./cmd/zkconsumer
@@ -22,6 +24,9 @@ test: jars
 chaos: jars
 	go test -count=1 -v -timeout 0 ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.mutants $(TESTFLAGS)
 
+bench:
+	go run -C bench . $(BENCHFLAGS)
+
 # Fetches the servers and compiles the Java drivers, once, so that no test waits for that.
 jars:
 	@go run ./internal/realcluster/prepare
@@ -29,6 +34,7 @@ jars:
 lint:
 	go vet ./...
 	golangci-lint run
+	cd bench && go vet ./... && golangci-lint run
 
 test-compose: build
 	bash deploy/test-compose ./zkconsumer

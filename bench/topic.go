@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/bench/internal/job"
+	"github.com/zkconsumer/zkconsumer/bench/internal/wire"
+	"github.com/zkconsumer/zkconsumer/internal/realcluster"
+	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
+)
+
+// A batch has 200 messages, as the 0.8 producer's do, if they fit batchBytes.
+const (
+	batchMessages = 200
+	batchBytes    = 200_000
+)
+
+const usualPartitions = 12
+
+// shape describes a topic to be made. Zero means 0.8.2.1, 12 partitions and
+// plain 100-byte values.
+type shape struct {
+	version               realcluster.Version
+	partitions, valueSize int
+	codec                 recordstest.Codec
+	messages              int
+}
+
+// topic writes to a topic and remembers what a reader must find there.
+type topic struct {
+	shape
+	name   string
+	conn   *wire.Conn
+	format recordstest.Format
+	random *rand.Rand
+
+	length int64  // of each partition
+	digest uint64 // the sum of job.Fingerprint
+	lines  uint64 // the sum of the values' CRCs
+}
+
+// newTopic makes and fills a topic.
+func (r *rig) newTopic(ctx context.Context, prefix string, s shape) (t *topic, err error) {
+	s.version, s.partitions, s.valueSize = cmp.Or(s.version, realcluster.Kafka08), cmp.Or(s.partitions, usualPartitions), cmp.Or(s.valueSize, 100)
+	t = &topic{shape: s, name: r.name(prefix), format: recordstest.Format{Codec: s.codec}, random: rand.New(rand.NewPCG(1, 2))}
+	if s.version != realcluster.Kafka08 {
+		t.format.Magic = 2
+	}
+	if err := r.use(ctx, s.version); err != nil {
+		return nil, err
+	}
+	if err := r.cluster.CreateTopic(ctx, realcluster.Topic{Name: t.name, Partitions: s.partitions}); err != nil {
+		return nil, err
+	}
+	if t.conn, err = wire.Dial(ctx, r.cluster.Addrs()[0]); err != nil {
+		return nil, err
+	}
+	err = t.fill(max(s.messages/s.partitions, 1))
+	syscall.Sync() // or the kernel would write the log out during a measurement
+	return t, err
+}
+
+// count is the number of messages in the topic.
+func (t *topic) count() float64 { return float64(t.length) * float64(t.partitions) }
+
+// fill appends n messages to each partition.
+func (t *topic) fill(n int) error {
+	shares := make([]kmsg.ProduceRequestTopicPartition, t.partitions)
+	batch := make([]records.Record, min(batchMessages, batchBytes/t.valueSize))
+	for ; n > 0; n -= len(batch) {
+		batch = batch[:min(n, len(batch))]
+		now := time.Now().UnixMilli()
+		for p := range shares {
+			for i := range batch {
+				value := t.value(batch[i].Value)
+				batch[i] = records.Record{Offset: int64(i), Timestamp: now, Value: value}
+				t.digest += job.Fingerprint(t.length+int64(i), value)
+				t.lines += uint64(crc32.ChecksumIEEE(value))
+			}
+			shares[p].Partition, shares[p].Records = int32(p), t.format.Append(shares[p].Records[:0], batch...)
+		}
+		if err := t.produce(shares...); err != nil {
+			return err
+		}
+		t.length += int64(len(batch))
+	}
+	return nil
+}
+
+func (t *topic) produce(shares ...kmsg.ProduceRequestTopicPartition) error {
+	request := &kmsg.ProduceRequest{Acks: 1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{Topic: t.name, Partitions: shares}}}
+	if t.format.Magic == 2 {
+		request.Version = 7
+	}
+	var response kmsg.ProduceResponse
+	if err := t.conn.Ask(request, &response); err != nil {
+		return fmt.Errorf("produce to %s: %w", t.name, err)
+	}
+	for _, p := range response.Topics[0].Partitions {
+		if p.ErrorCode != 0 {
+			return fmt.Errorf("produce to %s partition %d: error code %d", t.name, p.Partition, p.ErrorCode)
+		}
+	}
+	return nil
+}
+
+var words = []string{"view", "click", "cart", "order", "refund", "search", "login", "share"}
+
+// value writes over buf a JSON event that ends in a random token.
+func (t *topic) value(buf []byte) []byte {
+	const tail = len(`","token":"12345678"}`)
+	buf = strconv.AppendInt(append(buf[:0], `{"user":`...), t.random.Int64N(1e6), 10)
+	buf = strconv.AppendInt(append(buf, `,"cents":`...), t.random.Int64N(1e4), 10)
+	buf = append(buf, `,"path":"`...)
+	for len(buf) < t.valueSize-tail {
+		buf = append(append(buf, '/'), words[t.random.IntN(len(words))]...)
+	}
+	buf = append(buf[:t.valueSize-tail], `","token":"`...)
+	return append(strconv.AppendUint(buf, uint64(t.random.Uint32()|1<<31), 16), `"}`...)
+}
