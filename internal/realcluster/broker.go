@@ -24,6 +24,8 @@ type Broker struct {
 	ID int32
 	// Proxy stands in front of the broker if Options.Proxied is set.
 	Proxy *faultproxy.Proxy
+	// Switch is there if Options.Switched is set.
+	Switch *faultproxy.Switch
 
 	cluster       *Cluster
 	port          int
@@ -34,6 +36,9 @@ type Broker struct {
 func (b *Broker) Addr() string {
 	if b.Proxy != nil {
 		return b.Proxy.Addr()
+	}
+	if b.Switch != nil {
+		return b.Switch.Addr()
 	}
 	return hostPort(b.port)
 }
@@ -87,8 +92,13 @@ func (b *Broker) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if c.opts.Switched {
+		if b.Switch, err = faultproxy.StartSwitch(hostPort(b.port)); err != nil {
+			return err
+		}
+	}
 	if c.opts.Proxied {
-		if b.Proxy, err = faultproxy.Start(hostPort(b.port)); err != nil {
+		if b.Proxy, err = faultproxy.Start(b.Addr()); err != nil {
 			return err
 		}
 	}

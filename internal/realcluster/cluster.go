@@ -34,7 +34,9 @@ type Options struct {
 	// Proxied makes each broker advertise the address of its Proxy in place of
 	// its PLAINTEXT port. Other brokers go through it too.
 	Proxied bool
-	JVM     JVM
+	// Switched puts a Switch before each broker's PLAINTEXT port, behind any Proxy.
+	Switched bool
+	JVM      JVM
 }
 
 // Listener is one more port on each broker.
@@ -171,6 +173,9 @@ func (c *Cluster) Close() {
 		b.Kill()
 		if b.Proxy != nil {
 			b.Proxy.Close()
+		}
+		if b.Switch != nil {
+			b.Switch.Close()
 		}
 	}
 	if c.ZooKeeper != nil && c.opts.Ensemble == nil {

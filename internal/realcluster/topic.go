@@ -18,6 +18,8 @@ type Topic struct {
 	Partitions  int // 0 means 1
 	Replication int // 0 means 1
 	Config      map[string]string
+	// Shift moves every replica this many brokers on.
+	Shift int
 }
 
 // CreateTopic returns once every partition has a leader that serves it.
@@ -34,7 +36,7 @@ func (c *Cluster) createTopic(t Topic) error {
 	if t.Replication > len(c.Brokers) {
 		return fmt.Errorf("%d replicas, but %d brokers", t.Replication, len(c.Brokers))
 	}
-	assignment := c.assignment(0, t.Partitions, t.Replication)
+	assignment := c.assignment(0, t.Partitions, t.Replication, t.Shift)
 	if c.Version.AtLeast(Kafka39) {
 		detail := &sarama.TopicDetail{NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: assignment, ConfigEntries: map[string]*string{}}
 		for key, value := range t.Config {
@@ -61,7 +63,7 @@ func (c *Cluster) GrowTopic(ctx context.Context, topic string, total int) error 
 	if total <= have {
 		return fmt.Errorf("cannot grow topic %s from %d partitions to %d", topic, have, total)
 	}
-	assignment := c.assignment(have, total, len(partitions[0].Replicas))
+	assignment := c.assignment(have, total, len(partitions[0].Replicas), 0)
 	if c.Version.AtLeast(Kafka39) {
 		var added [][]int32
 		for _, p := range slices.Sorted(maps.Keys(assignment)) {
@@ -81,11 +83,11 @@ func (c *Cluster) GrowTopic(ctx context.Context, topic string, total int) error 
 	return err
 }
 
-func (c *Cluster) assignment(from, to, replication int) map[int32][]int32 {
+func (c *Cluster) assignment(from, to, replication, shift int) map[int32][]int32 {
 	assignment := map[int32][]int32{}
 	for p := from; p < to; p++ {
 		for r := range replication {
-			assignment[int32(p)] = append(assignment[int32(p)], int32((p+r)%len(c.Brokers)))
+			assignment[int32(p)] = append(assignment[int32(p)], int32((p+r+shift)%len(c.Brokers)))
 		}
 	}
 	return assignment
