@@ -11,7 +11,7 @@ import (
 // double is shared by subtests, so it reports its failures when it is closed.
 type double struct{ *connectortest.Cluster }
 
-func newDouble(t *testing.T) cluster {
+func newDouble(t *testing.T) Cluster {
 	c, err := connectortest.Start(connectortest.Brokers(2))
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })

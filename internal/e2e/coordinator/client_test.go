@@ -1,12 +1,7 @@
-// Package brokers tests the broker client, offsets in Kafka and coordinator
-// membership against the oldest and the newest Kafka. With
-// ZKCONSUMER_ALL_VERSIONS=1 it runs against every release in deploy/.
-package brokers
+package coordinator
 
 import (
-	"context"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,42 +19,9 @@ import (
 
 type offsets = map[kafka.TopicPartition]int64
 
-type rig struct {
-	ctx     context.Context
-	real    *realcluster.Cluster
-	cluster *broker.Cluster
-}
-
-func TestReleases(t *testing.T) {
-	versions := []realcluster.Version{realcluster.Kafka08, realcluster.Kafka41}
-	if os.Getenv("ZKCONSUMER_ALL_VERSIONS") != "" {
-		versions = realcluster.Versions()
-	}
-	for _, version := range versions {
-		t.Run(string(version), func(t *testing.T) {
-			t.Parallel()
-			servers := realcluster.New(t, realcluster.Options{Version: version, Properties: map[string]string{"auto.create.topics.enable": "true"}})
-			cluster := broker.NewCluster(broker.Options{}, broker.Seeds(servers.Addrs()...))
-			defer cluster.Close()
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-			defer cancel()
-			r := rig{ctx, servers, cluster}
-			t.Run("looking creates nothing", r.lookingCreatesNothing) // first, while there is no topic
-			t.Run("log offsets", r.logOffsets)
-			t.Run("group offsets", r.groupOffsets)
-			t.Run("resuming across stores", r.resumeAcrossStores)
-		})
-	}
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (r rig) lookingCreatesNothing(t *testing.T) {
+	before, err := r.cluster.Topics(r.ctx)
+	check(t, err)
 	if ids, err := r.cluster.Partitions(r.ctx, "missing"); err != nil || len(ids) > 0 {
 		t.Errorf("partitions %v, %v", ids, err)
 	}
@@ -70,8 +32,8 @@ func (r rig) lookingCreatesNothing(t *testing.T) {
 		t.Errorf("group %+v, %v", d, err)
 	}
 	own := r.real.NewTopic(t, 1) // once this exists, so does anything asked for earlier
-	if topics, err := r.cluster.Topics(r.ctx); err != nil || !slices.Equal(topics, []string{own}) {
-		t.Errorf("topics %v, %v; want only %s", topics, err, own)
+	if topics, err := r.cluster.Topics(r.ctx); err != nil || !slices.Equal(topics, slices.Sorted(slices.Values(append(before, own)))) {
+		t.Errorf("topics %v, %v; want only %v and %s", topics, err, before, own)
 	}
 }
 

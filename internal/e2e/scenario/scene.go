@@ -25,7 +25,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, done func() bool) {
+// Eventually waits for done, and fails the test after a minute.
+func Eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -34,83 +35,87 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
-// scene is one scenario's topic and group, and a record of all deliveries.
-type scene struct {
+// Scene is one scenario's topic and group, and a record of all deliveries.
+type Scene struct {
 	*testing.T
-	cluster cluster
-	name    string          // of the topic and of the group
-	ends    map[int32]int64 // has every partition
+	cluster Cluster
+	// Topic is also the name of the group.
+	Topic string
+	ends  map[int32]int64 // has every partition
 
 	mu   sync.Mutex
 	seen map[int32][]int64 // offsets in order of delivery, across members
 }
 
-func newScene(t *testing.T, c cluster) *scene {
-	return &scene{T: t, cluster: c, name: realcluster.Name(t), ends: map[int32]int64{}, seen: map[int32][]int64{}}
+// NewScene has a name, but no topic yet.
+func NewScene(t *testing.T, c Cluster) *Scene {
+	return &Scene{T: t, cluster: c, Topic: realcluster.Name(t), ends: map[int32]int64{}, seen: map[int32][]int64{}}
 }
 
-func (s *scene) createTopic(partitions int) {
-	s.cluster.createTopic(s.T, s.name, partitions)
+// CreateTopic makes the scene's topic.
+func (s *Scene) CreateTopic(partitions int) {
+	s.cluster.createTopic(s.T, s.Topic, partitions)
 	s.notePartitions(partitions)
 }
 
-func (s *scene) notePartitions(n int) {
+func (s *Scene) notePartitions(n int) {
 	for p := int32(len(s.ends)); int(p) < n; p++ {
 		s.ends[p] = 0
 	}
 }
 
-// produce adds count messages to every partition.
-func (s *scene) produce(count int) {
+// Produce adds count messages to every partition.
+func (s *Scene) Produce(count int) {
 	for p := range s.ends {
-		s.cluster.produce(s.T, s.name, p, count)
+		s.cluster.produce(s.T, s.Topic, p, count)
 		s.ends[p] += int64(count)
 	}
 }
 
-type member struct {
+// Member is a connector whose streams are being read.
+type Member struct {
 	*connector.ZookeeperConsumerConnector
 	link    link
 	readers sync.WaitGroup
-	handled atomic.Int64
+	// Handled counts its messages.
+	Handled atomic.Int64
 	lost    atomic.Int64 // partitions given to OnLost
 }
 
-// join starts a member with two streams. Properties are key=value.
-func (s *scene) join(properties ...string) *member {
+// Join starts a member with two streams. Properties are key=value.
+func (s *Scene) Join(properties ...string) *Member {
 	s.Helper()
-	cfg, link := s.cluster.config(s.T, s.name)
+	cfg, link := s.cluster.config(s.T, s.Topic)
+	m := s.JoinWith(cfg, properties...)
+	m.link = link
+	return m
+}
+
+// JoinWith is Join from a configuration of the caller's.
+func (s *Scene) JoinWith(cfg *connector.Config, properties ...string) *Member {
+	s.Helper()
 	for _, property := range append([]string{
 		"auto.offset.reset=smallest", "auto.commit.interval.ms=50", "zookeeper.session.timeout.ms=30000",
 	}, properties...) {
 		key, value, _ := strings.Cut(property, "=")
 		must(s.T, cfg.Set(key, value))
 	}
-	m := &member{link: link}
+	m := &Member{}
 	cfg.OnError = func(err error) { s.Log("OnError:", err) }
 	cfg.OnLost = func(_ context.Context, lost []stream.TopicPartition) { m.lost.Add(int64(len(lost))) }
 	var err error
 	m.ZookeeperConsumerConnector, err = connector.Create(s.Context(), cfg)
 	must(s.T, err)
 	s.Cleanup(m.crash)
-	streams, err := m.CreateMessageStreams(s.Context(), map[string]int{s.name: 2})
+	streams, err := m.CreateMessageStreams(s.Context(), map[string]int{s.Topic: 2})
 	must(s.T, err)
-	for _, each := range streams[s.name] {
+	for _, each := range streams[s.Topic] {
 		m.readers.Go(func() { s.read(m, each) })
 	}
 	return m
 }
 
-// joinBreakable is join for a scenario that breaks the member's link.
-func (s *scene) joinBreakable(properties ...string) *member {
-	m := s.join(properties...)
-	if m.link == nil {
-		s.Skip("this cluster cannot break one member's link")
-	}
-	return m
-}
-
-func (s *scene) read(m *member, from *stream.KafkaStream) {
+func (s *Scene) read(m *Member, from *stream.KafkaStream) {
 	for message, err := range from.Messages(context.Background()) {
 		if want := realcluster.Value(message.Partition, message.Offset); err != nil || string(message.Value) != want {
 			s.Errorf("read %q, %v; want %q", message.Value, err, want)
@@ -118,17 +123,18 @@ func (s *scene) read(m *member, from *stream.KafkaStream) {
 		}
 		s.mu.Lock()
 		s.seen[message.Partition] = append(s.seen[message.Partition], message.Offset)
-		m.handled.Add(1)
+		m.Handled.Add(1)
 		s.mu.Unlock()
 	}
 }
 
-func (m *member) crash() {
+func (m *Member) crash() {
 	m.Abort()
 	m.readers.Wait()
 }
 
-func (s *scene) leave(m *member) {
+// Leave shuts a member down cleanly.
+func (s *Scene) Leave(m *Member) {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
@@ -136,10 +142,10 @@ func (s *scene) leave(m *member) {
 	m.readers.Wait()
 }
 
-// settle waits until these members hold each partition once, and each has some.
-func (s *scene) settle(members ...*member) {
+// Settle waits until these members hold each partition once, and each has some.
+func (s *Scene) Settle(members ...*Member) {
 	s.Helper()
-	eventually(s.T, fmt.Sprintf("%d members to share the partitions", len(members)), func() bool {
+	Eventually(s.T, fmt.Sprintf("%d members to share the partitions", len(members)), func() bool {
 		var held []int32
 		for _, m := range members {
 			status := m.Status()
@@ -155,22 +161,29 @@ func (s *scene) settle(members ...*member) {
 	})
 }
 
-// awaitCommits waits until the stored offsets, read through m, are the logs' ends.
-func (s *scene) awaitCommits(m *member) {
+// AwaitCommits waits until the stored offsets, read through m, are the logs' ends.
+func (s *Scene) AwaitCommits(m *Member) {
 	s.Helper()
 	want := stream.Offsets{}
 	for p, end := range s.ends {
-		want[stream.TopicPartition{Topic: s.name, Partition: p}] = end
+		want[stream.TopicPartition{Topic: s.Topic, Partition: p}] = end
 	}
-	eventually(s.T, fmt.Sprintf("the offsets %v", want), func() bool {
+	Eventually(s.T, fmt.Sprintf("the offsets %v", want), func() bool {
 		got, err := m.Committed(s.Context(), slices.Collect(maps.Keys(want))...)
 		return err == nil && maps.Equal(got, want)
 	})
 }
 
-// expect waits for as many deliveries from a partition as there are offsets in
+// Delivered returns the offsets that members have handed out of a partition.
+func (s *Scene) Delivered(partition int32) []int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.seen[partition])
+}
+
+// Expect waits for as many deliveries from a partition as there are offsets in
 // want, and compares them.
-func (s *scene) expect(partition int32, want ...[]int64) {
+func (s *Scene) Expect(partition int32, want ...[]int64) {
 	s.Helper()
 	all := slices.Concat(want...)
 	var got []int64
@@ -180,23 +193,22 @@ func (s *scene) expect(partition int32, want ...[]int64) {
 			s.Fatalf("partition %d delivered\n%v, want\n%v", partition, got, all)
 		}
 	}()
-	eventually(s.T, "deliveries", func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		got = slices.Clone(s.seen[partition])
+	Eventually(s.T, "deliveries", func() bool {
+		got = s.Delivered(partition)
 		return len(got) >= len(all)
 	})
 }
 
-// expectAllOnce expects every message exactly once, and in order.
-func (s *scene) expectAllOnce() {
+// ExpectAllOnce expects every message exactly once, and in order.
+func (s *Scene) ExpectAllOnce() {
 	s.Helper()
 	for p, end := range s.ends {
-		s.expect(p, span(0, end))
+		s.Expect(p, Span(0, end))
 	}
 }
 
-func span(first, end int64) []int64 {
+// Span lists the offsets from first up to end.
+func Span(first, end int64) []int64 {
 	var offsets []int64
 	for offset := first; offset < end; offset++ {
 		offsets = append(offsets, offset)
