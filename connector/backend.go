@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -59,6 +60,12 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 		}
 		return zkgroup.BrokerAddrs(ctx, session, s.SecurityProtocol)
 	})
+	if err := checkAccess(ctx, s, cluster); err != nil {
+		cluster.Close()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+		defer cancel()
+		return backend{}, errors.Join(err, member.Close(ctx))
+	}
 	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
 	switch {
 	case s.DualCommit:
@@ -67,6 +74,19 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 		store = kafkaStore(cluster, s, m, nil)
 	}
 	return backend{membership: member, store: store, cluster: cluster}, nil
+}
+
+// checkAccess fails if the brokers refuse the member's password or certificate,
+// or it theirs. Such a member would claim partitions that it can never read.
+// Brokers that are merely down are waited for later.
+func checkAccess(ctx context.Context, s *settings.Settings, cluster *broker.Cluster) error {
+	if opts := s.Broker(nil); opts.TLS == nil && opts.SASL.Mechanism == "" {
+		return nil
+	}
+	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, zkgroup.ErrNoListener) {
+		return fmt.Errorf("connect to the brokers: %w", err)
+	}
+	return nil
 }
 
 func openKafka(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {

@@ -188,3 +188,9 @@ func TestLapsedLeaseIsReported(t *testing.T) {
 	link.BlackHole()
 	a.waitError("delivery is suspended")
 }
+
+func TestCreateFailsWithoutAListenerForTheProtocol(t *testing.T) {
+	b := newBench(t, 1)
+	_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
+	b.wantText(err, "no listener for security.protocol=SSL", "PLAINTEXT")
+}

@@ -12,6 +12,9 @@ import (
 
 const plaintext = "PLAINTEXT"
 
+// ErrNoListener means that a broker cannot be reached with the security protocol.
+var ErrNoListener = errors.New("no listener")
+
 // Broker is the registration of one live broker.
 type Broker struct {
 	ID        int32
@@ -84,5 +87,5 @@ func (b Broker) Addr(protocol string) (string, error) {
 			return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)), nil
 		}
 	}
-	return "", fmt.Errorf("broker %d has no listener for security.protocol=%s; it offers %q", b.ID, protocol, offered)
+	return "", fmt.Errorf("broker %d has %w for security.protocol=%s; it offers %q", b.ID, ErrNoListener, protocol, offered)
 }
