@@ -234,3 +234,16 @@ func TestUnreadStreamEarnsAWarningAndHoldsUpNoOther(t *testing.T) {
 	}
 	a.waitError("stream 1 of topic t", "not read")
 }
+
+// A group whose offsets are in Kafka has none in ZooKeeper either.
+func TestAddedPartitionIsKnownWithoutOffsetsInZooKeeper(t *testing.T) {
+	b := newBench(t, 1)
+	a := b.join("a", largest, noAutoCommit)
+	a.waitHolding(1)
+	a.shutdown()
+	b.GrowTopic(topic, 2)
+	b.Produce(topic, 1, "early")
+	z := b.join("z", largest, noAutoCommit)
+	b.Produce(topic, 1, "late")
+	z.next(0)
+}

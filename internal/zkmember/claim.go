@@ -96,10 +96,13 @@ func (m *Member) prepare(ctx context.Context, t *term, byTopic map[string][]kafk
 	}
 	since := map[string]int64{}
 	for i, topic := range topics {
-		owned, epochs, offsets := setOf(lists[3*i].Children), setOf(lists[3*i+1].Children), lists[3*i+2]
+		owned, epochs := setOf(lists[3*i].Children), setOf(lists[3*i+1].Children)
 		since[topic] = t.plan.readingSince(topic, m.joined)
-		if offsets.Err == nil {
-			since[topic] = min(since[topic], offsets.Stat.Czxid)
+		// The epochs date the first claim, also of a group whose offsets are in Kafka.
+		for _, trace := range []int{3*i + 1, 3*i + 2} {
+			if lists[trace].Err == nil {
+				since[topic] = min(since[topic], lists[trace].Stat.Czxid)
+			}
 		}
 		for _, tp := range byTopic[topic] {
 			if name := strconv.Itoa(int(tp.Partition)); owned[name] {
