@@ -35,7 +35,7 @@ func (m *Member) join(ctx context.Context) (g *generation, err error) {
 	if err := v.refusal(meta); err != nil && !m.everJoined {
 		return nil, err
 	}
-	subscription := encodeSubscription(v.topics(), note{Baseline: m.survey(v), UserData: m.opts.UserData, Partitions: v.partitions()})
+	subscription := encodeSubscription(v.topics(), note{Baseline: m.survey(v), UserData: m.opts.UserData, Partitions: v.partitions(), After: m.lastGeneration})
 	joined, err := m.sendJoin(ctx, subscription)
 	if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (m *Member) join(ctx context.Context) (g *generation, err error) {
 	m.mu.Lock()
 	m.baseline.lower(n.Baseline)
 	m.mu.Unlock()
-	m.everJoined = true
+	m.everJoined, m.lastGeneration = true, joined.GenerationId
 	return m.newGeneration(joined, v, partitions, sent), nil
 }
 
@@ -143,9 +143,11 @@ func (m *Member) lead(ctx context.Context, joined *sarama.JoinGroupResponse, v v
 	var plan []sarama.SyncGroupRequestAssignment
 	for id, n := range notes {
 		var userData []byte
-		if n.ours() {
-			n.Baseline.lower(oldest)
-			userData = note{Baseline: n.Baseline}.encode()
+		// Only news is sent: while any assignment has user data, Kafka 4 turns
+		// away consumers with group.protocol=consumer.
+		lowered := maps.Clone(n.Baseline)
+		if lowered.lower(oldest); !maps.Equal(lowered, n.Baseline) {
+			userData = note{Baseline: lowered}.encode()
 		}
 		plan = append(plan, sarama.SyncGroupRequestAssignment{MemberId: id, Assignment: encodeAssignment(shares[id], userData)})
 	}

@@ -58,8 +58,9 @@ type Member struct {
 	// stop and stopped belong to the goroutine that calls Join and Close.
 	stop    context.CancelFunc
 	stopped chan struct{}
-	// everJoined belongs to the background goroutine.
-	everJoined bool
+	// These two belong to the background goroutine.
+	everJoined     bool
+	lastGeneration int32
 
 	mu       sync.Mutex // guards all below, and the generations' fields
 	closed   bool

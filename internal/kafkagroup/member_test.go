@@ -232,3 +232,28 @@ func TestToolsSeeTheGroup(t *testing.T) {
 		t.Errorf("a write from outside gave %v", err)
 	}
 }
+
+func TestMissingTopicIsReported(t *testing.T) {
+	w := newWorld(t)
+	p := w.first(group.Subscription{Pattern: group.Static, Streams: map[string]int{"a": 1, "typo": 1}}, 4, nil)
+	w.until("the topic is named", func() bool { return strings.Contains(p.reported(), "topic typo does not exist") })
+}
+
+func TestClaimsAfterALossHaveANewGeneration(t *testing.T) {
+	w := newWorld(t)
+	leader := w.first(topicA, 4, nil)
+	follower := w.newPeer(nil)
+	joined := follower.joinLater()
+	w.settle(2, leader, follower)
+	joined()
+	lost := follower.any()
+	follower.Refused(lost)
+	w.until("the follower claims again", func() bool {
+		leader.round()
+		follower.round()
+		return len(follower.held) > 0 && !follower.any().Lost()
+	})
+	if now := follower.any().Epoch; now <= lost.Epoch {
+		t.Errorf("generation %d follows the loss of %d, so a delayed commit would pass", now, lost.Epoch)
+	}
+}

@@ -22,6 +22,9 @@ type note struct {
 	// Partitions makes the subscription change when a topic grows. Otherwise the
 	// coordinator answers a follower's rejoining without a rebalance.
 	Partitions int `json:"partitions,omitempty"`
+	// After is the member's last generation. It does the same after a loss, so
+	// that new claims never share a generation, and its fence, with lost ones.
+	After int32 `json:"after,omitempty"`
 }
 
 func (n note) encode() []byte {

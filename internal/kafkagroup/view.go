@@ -1,6 +1,7 @@
 package kafkagroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,6 +70,16 @@ func (v view) refusal(meta *broker.Metadata) error {
 	return nil
 }
 
+// absence names a covered topic that does not exist.
+func (v view) absence() error {
+	for _, topic := range v.topics() {
+		if count, described := v.counts[topic]; described && count == 0 {
+			return fmt.Errorf("topic %s does not exist; waiting for it", topic)
+		}
+	}
+	return nil
+}
+
 // survey brings the baseline up to date with a view.
 func (m *Member) survey(v view) baseline {
 	m.mu.Lock()
@@ -106,7 +117,7 @@ func (m *Member) watch(g *generation) {
 				m.revoke(g, "the partitions of "+topic+" have changed")
 				return
 			}
-			err = now.refusal(meta)
+			err = cmp.Or(now.refusal(meta), now.absence())
 		}
 		if err != nil {
 			trouble.note(err)
