@@ -7,6 +7,8 @@ TESTFLAGS ?=
 # For make chaos. The seed 0 picks one.
 SEED ?= 0
 FAULTS ?= 200
+# ZooKeeper, Coordinator or Mutants. Empty runs all three.
+TARGET ?=
 # For make bench: see docs/performance.md.
 BENCHFLAGS ?=
 
@@ -22,7 +24,7 @@ test: jars
 	exit $$status
 
 chaos: jars
-	go test -count=1 -v -timeout 0 ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.mutants $(TESTFLAGS)
+	go test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.mutants $(TESTFLAGS)
 
 bench:
 	go run -C bench . $(BENCHFLAGS)

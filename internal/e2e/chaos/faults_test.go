@@ -167,6 +167,11 @@ func (s *servers) withBroker(ctx context.Context, f func(*realcluster.Broker) er
 			return err
 		}
 	}
+	if s.cluster.Brokers[0].Switch != nil { // the groups are kept by a broker
+		if err := s.cluster.WaitCoordinator(ctx); err != nil {
+			return err
+		}
+	}
 	brokers := s.cluster.Brokers
 	if s.cluster.ZooKeeper == nil {
 		brokers = brokers[1:] // the first is the only controller
