@@ -91,7 +91,7 @@ func TestKafka(t *testing.T) {
 func oldRig(t *testing.T, version realcluster.Version) rig {
 	return newRig(t, realcluster.New(t, realcluster.Options{
 		Version: version, Ensemble: ensemble.Get(t), Chroot: "/" + realcluster.Name(t),
-		Properties: map[string]string{"auto.create.topics.enable": "true", "offsets.retention.check.interval.ms": "100"},
+		Properties: map[string]string{"auto.create.topics.enable": "true"},
 	}))
 }
 
@@ -108,7 +108,6 @@ func testOldest(t *testing.T) {
 	r.client(t)
 	together(t, tests{
 		"mixed group":           r.mixedGroup,
-		"idle offsets survive":  r.idleOffsetsSurvive,
 		"dual takes the higher": r.dualTakesTheHigher,
 	})
 	t.Run("failed commit", r.failedCommitIsReported)
@@ -116,18 +115,17 @@ func testOldest(t *testing.T) {
 
 func testLastWithZooKeeper(t *testing.T) {
 	keys := newKeys(t)
-	r := newModernRig(t, keys.secure(realcluster.Options{
-		Version: realcluster.Kafka39, Ensemble: ensemble.Get(t), Chroot: "/" + realcluster.Name(t),
-	}))
+	opts := keys.secure(realcluster.Options{Version: realcluster.Kafka39, Ensemble: ensemble.Get(t), Chroot: "/" + realcluster.Name(t)})
+	opts.Properties["offsets.retention.check.interval.ms"] = "100"
+	r := newModernRig(t, opts)
 	r.client(t)
 	together(t, tests{
 		"ZooKeeper":              func(t *testing.T) { scenario.PlayMembers(t, r.inZooKeeper()) },
 		"coordinator":            func(t *testing.T) { scenario.PlayMembers(t, r.inKafka()) },
 		"ZooKeeper transactions": func(t *testing.T) { r.transactions(t, "zookeeper.connect="+r.real.Connect()) },
-	})
-	together(t, tests{
-		"security":      func(t *testing.T) { r.security(t, keys) },
-		"Java consumer": r.shareWithJava,
+		"idle offsets survive":   r.idleOffsetsSurvive,
+		"security":               func(t *testing.T) { r.security(t, keys) },
+		"Java consumer":          r.shareWithJava,
 	})
 	t.Run("ZooKeeper brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inZooKeeper()) })
 	t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })

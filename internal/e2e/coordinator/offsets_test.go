@@ -81,11 +81,10 @@ func (r rig) idleOffsetsSurvive(t *testing.T) {
 	_, err := m.CommitOffsets(r.ctx)
 	check(t, err)
 
-	const longAgo = 1
-	backdate := &sarama.OffsetCommitRequest{Version: 1, ConsumerGroup: s.Topic, ConsumerGroupGeneration: -1}
-	backdate.AddBlock(s.Topic, 0, 10, longAgo, "")
+	shortLived := &sarama.OffsetCommitRequest{Version: 2, ConsumerGroup: s.Topic, ConsumerGroupGeneration: -1, RetentionTime: 1}
+	shortLived.AddBlock(s.Topic, 0, 10, 0, "")
 	check(t, r.cluster.OnCoordinator(r.ctx, s.Topic, func(conn *broker.Conn) error {
-		_, err := conn.CommitOffset(backdate)
+		_, err := conn.CommitOffset(shortLived)
 		return err
 	}))
 	scenario.Eventually(t, "the offset to expire", func() bool { return len(r.inKafkaStore(s)) == 0 })

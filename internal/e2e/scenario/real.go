@@ -71,8 +71,9 @@ func (s Servers) config(t *testing.T, group string) (*connector.Config, link) {
 	if s.KafkaMembership {
 		return s.coordinatorConfig(t, group)
 	}
-	proxy := faultproxy.New(t, s.Connect())
-	return connector.NewConfig(proxy.Addr(), group), proxiedLink{proxy, s.Znodes(), group}
+	ensemble := s.ZooKeeper.Connect()
+	proxy, chroot := faultproxy.New(t, ensemble), strings.TrimPrefix(s.Connect(), ensemble)
+	return connector.NewConfig(proxy.Addr()+chroot, group), proxiedLink{proxy, s.Znodes(), group}
 }
 
 type proxiedLink struct {
