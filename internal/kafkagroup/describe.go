@@ -41,6 +41,9 @@ type MemberDescription struct {
 	// Options.UserData.
 	Ours     bool
 	UserData []byte
+	// Baseline is, for one of ours, how many partitions each topic had when the
+	// group began to read it.
+	Baseline map[string]int32
 }
 
 // List returns, in order, the groups that have consumers or offsets in Kafka.
@@ -96,6 +99,7 @@ func digest(groupID string, g *sarama.GroupDescription) (Description, error) {
 				errs = append(errs, fmt.Errorf("member %s of group %q: %w", id, groupID, err))
 			}
 			member.Topics, member.Partitions, member.Ours, member.UserData = topics, partitions, n.ours(), n.UserData
+			member.Baseline = n.Baseline
 		}
 		d.Members = append(d.Members, member)
 	}

@@ -42,6 +42,12 @@ type Options struct {
 	MetadataInterval time.Duration // 5 s
 	// ExcludeInternal hides Kafka's own topics from wildcards.
 	ExcludeInternal bool
+	// Baseline has, for topics that the group has read under another membership,
+	// the number of partitions that they had when it began.
+	Baseline map[string]int32
+	// Brisk is how long after New heartbeats go at a short interval, for a time
+	// in which all members arrive: only a heartbeat tells of a rebalance.
+	Brisk time.Duration
 	// UserData travels in the subscription; Describe returns it.
 	UserData []byte
 	Logger   *slog.Logger
@@ -54,6 +60,7 @@ type Member struct {
 	cluster *broker.Cluster
 	opts    Options
 	events  group.Events
+	born    time.Time
 
 	// stop and stopped belong to the goroutine that calls Join and Close.
 	stop    context.CancelFunc
@@ -88,12 +95,21 @@ func New(cluster *broker.Cluster, opts Options, events group.Events) *Member {
 	opts.RebalanceTimeout = max(cmp.Or(opts.RebalanceTimeout, 5*time.Minute), opts.SessionTimeout)
 	opts.MetadataInterval = cmp.Or(opts.MetadataInterval, 5*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	return &Member{cluster: cluster, opts: opts, events: events}
+	return &Member{cluster: cluster, opts: opts, events: events, born: time.Now(), baseline: maps.Clone(opts.Baseline)}
 }
 
 // Join waits for the member's first generation. Called again, it only starts
 // the rebalance for the new subscription.
 func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
+	return m.subscribe(ctx, sub, true)
+}
+
+// Start is Join without the wait. What Join would fail on is reported instead.
+func (m *Member) Start(ctx context.Context, sub group.Subscription) error {
+	return m.subscribe(ctx, sub, false)
+}
+
+func (m *Member) subscribe(ctx context.Context, sub group.Subscription, wait bool) error {
 	for _, name := range m.opts.Strategies {
 		if assignors[name] == nil {
 			return fmt.Errorf("partition.assignment.strategy %q is not range or roundrobin", name)
@@ -114,23 +130,31 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	case closed:
 		return errClosed
 	case m.stop == nil:
-		return m.start(ctx)
+		return m.start(ctx, wait)
 	case current != nil && !same:
 		m.revoke(current, "the subscription has changed")
 	}
 	return nil
 }
 
-func (m *Member) start(ctx context.Context) error {
+func (m *Member) start(ctx context.Context, wait bool) error {
 	runCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	m.stop, m.stopped = stop, stopped
-	first := make(chan error, 1)
+	var first chan error
+	if wait {
+		first = make(chan error, 1)
+	} else {
+		m.everJoined = true // it has been reading, so one denied topic must not stop the others
+	}
 	var lastErr error
 	go func() {
 		defer close(stopped)
 		lastErr = m.run(runCtx, first)
 	}()
+	if !wait {
+		return nil
+	}
 	var err error
 	select {
 	case err = <-first:

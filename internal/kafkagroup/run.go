@@ -20,7 +20,8 @@ const (
 	// leaveTimeout is short because the session's expiry does the same job.
 	leaveTimeout = 5 * time.Second
 	// refusalPause spaces out attempts that the broker turns down for good.
-	refusalPause = 5 * time.Second
+	refusalPause  = 5 * time.Second
+	briskInterval = 100 * time.Millisecond
 )
 
 // run goes from generation to generation until ctx ends, and returns the error
@@ -103,7 +104,7 @@ func (m *Member) beat(g *generation) {
 	ctx := g.drained
 	var backoff broker.Backoff
 	trouble := m.newTrouble("send a heartbeat to")
-	broker.Sleep(ctx, time.Until(g.term.heard.Add(m.opts.HeartbeatInterval)))
+	broker.Sleep(ctx, time.Until(g.term.heard.Add(m.beatInterval())))
 	for ctx.Err() == nil {
 		// A coordinator that is still loading says yes to any heartbeat, so after
 		// this long the answer would prove nothing.
@@ -123,7 +124,7 @@ func (m *Member) beat(g *generation) {
 			}
 			backoff = broker.Backoff{}
 			trouble.clear()
-			broker.Sleep(ctx, time.Until(sent.Add(m.opts.HeartbeatInterval)))
+			broker.Sleep(ctx, time.Until(sent.Add(m.beatInterval())))
 		case errors.Is(err, sarama.ErrUnknownMemberId), errors.Is(err, sarama.ErrIllegalGeneration):
 			m.lose(g, err)
 			return
@@ -132,6 +133,13 @@ func (m *Member) beat(g *generation) {
 			backoff.Wait(ctx)
 		}
 	}
+}
+
+func (m *Member) beatInterval() time.Duration {
+	if time.Since(m.born) < m.opts.Brisk {
+		return min(m.opts.HeartbeatInterval, briskInterval)
+	}
+	return m.opts.HeartbeatInterval
 }
 
 func (m *Member) heartbeat(ctx context.Context, g *generation) (sent time.Time, err error) {

@@ -71,7 +71,9 @@ func look(ctx context.Context, cluster *broker.Cluster, groupID string, q query)
 func offsetsOf(entries map[kafka.TopicPartition]Entry) map[kafka.TopicPartition]int64 {
 	offsets := make(map[kafka.TopicPartition]int64, len(entries))
 	for tp, entry := range entries {
-		offsets[tp] = entry.Offset
+		if entry.Offset >= 0 {
+			offsets[tp] = entry.Offset
+		}
 	}
 	return offsets
 }
@@ -89,6 +91,8 @@ type query struct {
 	// open transactions, and does not take "unknown partition" for "no offset":
 	// a coordinator may not have heard of the partition yet.
 	resume bool
+	// blanks asks also for entries that have metadata and no offset.
+	blanks bool
 }
 
 func (q query) run(ctx context.Context, cluster *broker.Cluster, groupID string) (map[kafka.TopicPartition]Entry, error) {
@@ -160,7 +164,7 @@ func (q query) collect(resp *sarama.OffsetFetchResponse, entries map[kafka.Topic
 		case block.Err == sarama.ErrUnknownTopicOrPartition && !q.resume:
 		case block.Err != sarama.ErrNoError:
 			failures = append(failures, fmt.Errorf("%s: %w", tp, broker.CodeError(block.Err)))
-		case block.Offset >= 0:
+		case block.Offset >= 0, q.blanks && block.Metadata != "":
 			entries[tp] = Entry{Offset: block.Offset, Metadata: block.Metadata}
 		}
 	}

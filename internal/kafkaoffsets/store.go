@@ -43,6 +43,8 @@ type Options struct {
 	// that is lost or whose lease has lapsed. A request that is delayed on its
 	// way can still land after the next owner's.
 	Member Member
+	// Sealed, if set, says whether commits without a Member carry the Seal.
+	Sealed func() bool
 	// Timeout bounds a read, and each attempt to commit. Zero means the Cluster's.
 	Timeout time.Duration
 	// A commit that finds the coordinator unreachable, loading or elsewhere is
@@ -74,7 +76,10 @@ func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) (ma
 	defer cancel()
 	var backoff broker.Backoff
 	for attempt := 1; ; attempt++ {
-		entries, err := query{partitions: partitions, resume: true}.run(ctx, s.cluster, s.opts.GroupID)
+		entries, err := query{partitions: partitions, resume: true, blanks: true}.run(ctx, s.cluster, s.opts.GroupID)
+		if s.opts.Member != nil && sealed(entries) {
+			return nil, ErrSealed
+		}
 		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || attempt == newPartitionAttempts || !backoff.Wait(ctx) {
 			return offsetsOf(entries), err
 		}
@@ -112,6 +117,8 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 			entry := Entry{Offset: offsets[claim]}
 			if s.opts.Member != nil {
 				entry.Metadata = s.opts.Member.Metadata(tp.Topic)
+			} else if s.opts.Sealed != nil && s.opts.Sealed() {
+				entry.Metadata = Seal
 			}
 			w.entries[tp] = entry
 		}

@@ -46,6 +46,8 @@ type write struct {
 	groupID string
 	author
 	entries map[kafka.TopicPartition]Entry
+	// erases lets negative offsets through.
+	erases bool
 	// allow is asked just before each sending.
 	allow func(kafka.TopicPartition) error
 }
@@ -72,7 +74,7 @@ func (w write) run(deliver func(send func(*broker.Conn) error) error) map[kafka.
 func (w write) admit(partitions []kafka.TopicPartition, failed map[kafka.TopicPartition]error) []kafka.TopicPartition {
 	return slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool {
 		err := w.allow(tp)
-		if offset := w.entries[tp].Offset; err == nil && offset < 0 {
+		if offset := w.entries[tp].Offset; err == nil && offset < 0 && !w.erases {
 			err = fmt.Errorf("the offset %d is negative", offset)
 		}
 		if err != nil {

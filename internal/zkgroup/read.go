@@ -142,6 +142,7 @@ func Members(ctx context.Context, s *zksession.Session, g Group) ([]Member, erro
 	if err != nil {
 		return nil, err
 	}
+	ids = slices.DeleteFunc(ids, func(id string) bool { return id == BarrierID })
 	var members []Member
 	for i, node := range s.GetAll(ctx, below(g.IDs(), ids)) {
 		if errors.Is(node.Err, zksession.ErrNoNode) {

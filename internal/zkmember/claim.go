@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
@@ -18,6 +19,12 @@ const stamped = 1
 
 // Claim creates the owner nodes that are free, and watches those that are not.
 func (m *Member) Claim(ctx context.Context, want group.Shares) ([]*group.Claim, error) {
+	return m.ClaimIf(ctx, want)
+}
+
+// ClaimIf is Claim with checks that ZooKeeper makes as part of each claim. When
+// one fails, it is for the caller to wake the loop.
+func (m *Member) ClaimIf(ctx context.Context, want group.Shares, checks ...zksession.Op) ([]*group.Claim, error) {
 	t := m.current()
 	if t == nil || t.plan == nil {
 		return nil, nil // the session has changed since Target, and has woken the loop
@@ -34,7 +41,7 @@ func (m *Member) Claim(ctx context.Context, want group.Shares) ([]*group.Claim, 
 	}
 	groups := make([][]zksession.Op, len(bids))
 	for i, b := range bids {
-		groups[i] = m.claimOps(b, want[b.TopicPartition])
+		groups[i] = slices.Concat(checks, m.claimOps(b, want[b.TopicPartition]))
 	}
 	var won []*group.Claim
 	var failure error
@@ -44,6 +51,7 @@ func (m *Member) Claim(ctx context.Context, want group.Shares) ([]*group.Claim, 
 			claim := group.NewClaim(t.lease, b.TopicPartition, want[b.TopicPartition])
 			claim.Epoch, claim.Added = result.Stats[len(result.Stats)-1].Version, b.added
 			won = append(won, claim)
+		case errors.Is(result.Err, zksession.ErrBadVersion): // only a check can fail so
 		case errors.Is(result.Err, zksession.ErrNodeExists), errors.Is(result.Err, zksession.ErrNoNode):
 			taken = append(taken, b.TopicPartition)
 		default:

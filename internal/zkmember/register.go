@@ -34,6 +34,38 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	return err
 }
 
+// Leave removes the registration and keeps the session, so that Join can follow.
+// Every claim must have been released. Out of the group, it does no I/O.
+func (m *Member) Leave(ctx context.Context) error {
+	if t := m.current(); t != nil {
+		m.refresh(t)
+		if m.sub.Streams == nil {
+			return nil
+		}
+		if err := m.deregister(ctx, t); err != nil && !errors.Is(err, zksession.ErrEnded) {
+			return err
+		}
+		t.registration, t.registered, t.plan = nil, false, nil
+	}
+	m.auditor.stop()
+	m.sub, m.auditor = group.Subscription{}, auditor{}
+	return nil
+}
+
+func (m *Member) deregister(ctx context.Context, t *term) error {
+	if err := m.sweep(ctx, t); err != nil {
+		return err
+	}
+	path := m.opts.Group.Member(m.opts.ConsumerID)
+	delete(t.mirror.nodes, path)
+	found, stat, err := t.zk.Exists(ctx, path)
+	if !found || stat.EphemeralOwner != t.zk.ID() {
+		return err
+	}
+	t.registered = false
+	return t.zk.Delete(ctx, path, zksession.AnyVersion)
+}
+
 func (m *Member) enter(ctx context.Context) error {
 	for {
 		patience, cancel := context.WithTimeout(ctx, cmp.Or(m.opts.ZooKeeper.ConnectTimeout, m.opts.ZooKeeper.SessionTimeout))

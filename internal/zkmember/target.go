@@ -118,8 +118,9 @@ func (m *Member) readMembers(ctx context.Context, t *term, ids []string) ([]peer
 	// Our node may have been deleted just now. The next round writes it again,
 	// so there is no cause to give everything up in this one.
 	self := m.opts.ConsumerID
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == zkgroup.BarrierID })
 	if i, found := slices.BinarySearch(ids, self); !found {
-		ids = slices.Insert(slices.Clone(ids), i, self)
+		ids = slices.Insert(ids, i, self)
 	}
 	paths := make([]string, len(ids))
 	for i, id := range ids {

@@ -37,7 +37,11 @@ func dial(ctx context.Context, opts Options) (*term, error) {
 		claims: map[string]*group.Claim{},
 		strays: map[kafka.TopicPartition]struct{}{},
 	}
+	observer := opts.ZooKeeper.OnEvent
 	opts.ZooKeeper.OnEvent = func(event zksession.Event) {
+		if observer != nil {
+			observer(event)
+		}
 		if event.Type != zksession.Reconnected {
 			// Nobody else has cause to touch our owner node, so any event ends
 			// the claim, here and now rather than in the loop's next round.
