@@ -12,6 +12,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
 	"github.com/zkconsumer/zkconsumer/internal/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
+	"github.com/zkconsumer/zkconsumer/internal/migrate"
 	"github.com/zkconsumer/zkconsumer/internal/settings"
 	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
 	"github.com/zkconsumer/zkconsumer/internal/zkmember"
@@ -38,7 +39,14 @@ func openBackend(ctx context.Context, s *settings.Settings, log *slog.Logger, m 
 }
 
 func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
-	member, err := zkmember.Open(ctx, zkmember.Options{
+	storage := zkgroup.ZooKeeperStorage
+	switch {
+	case s.DualCommit:
+		storage = zkgroup.DualStorage
+	case s.KafkaOffsets:
+		storage = zkgroup.KafkaStorage
+	}
+	member, err := migrate.Open(ctx, storage, zkmember.Options{
 		ZooKeeper:       s.ZooKeeper(log),
 		Group:           zkgroup.Group(s.GroupID),
 		ConsumerID:      zkgroup.ConsumerID(s.GroupID, s.ConsumerID),
@@ -67,13 +75,22 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 		return backend{}, errors.Join(err, member.Close(ctx))
 	}
 	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
-	switch {
-	case s.DualCommit:
-		store = kafkaoffsets.Dual{Kafka: kafkaStore(cluster, s, m, nil), ZooKeeper: store}
-	case s.KafkaOffsets:
-		store = kafkaStore(cluster, s, m, nil)
+	inKafka := kafkaStore(cluster, s, m, kafkaoffsets.Options{Sealed: member.Sealed})
+	switch storage {
+	case zkgroup.DualStorage:
+		store = kafkaoffsets.Dual{Kafka: inKafka, ZooKeeper: store}
+	case zkgroup.KafkaStorage:
+		store = inKafka
 	}
-	return backend{membership: member, store: store, cluster: cluster}, nil
+	member.Start(migrate.Sides{
+		Cluster:        cluster,
+		ZooKeeperStore: store,
+		Coordinator:    coordinatorOptions(s, log, m),
+		KafkaStore: func(owner kafkaoffsets.Member) group.Store {
+			return kafkaStore(cluster, s, m, kafkaoffsets.Options{Member: owner})
+		},
+	})
+	return backend{membership: member, store: member, cluster: cluster}, nil
 }
 
 // checkAccess fails if the brokers refuse the member's password or certificate,
@@ -95,7 +112,12 @@ func openKafka(ctx context.Context, s *settings.Settings, log *slog.Logger, m *m
 		cluster.Close()
 		return backend{}, fmt.Errorf("connect to bootstrap.servers: %w", err)
 	}
-	member := kafkagroup.New(cluster, kafkagroup.Options{
+	member := kafkagroup.New(cluster, coordinatorOptions(s, log, m), events)
+	return backend{membership: member, store: kafkaStore(cluster, s, m, kafkaoffsets.Options{Member: member}), cluster: cluster}, nil
+}
+
+func coordinatorOptions(s *settings.Settings, log *slog.Logger, m *meters.Set) kafkagroup.Options {
+	return kafkagroup.Options{
 		GroupID:           s.GroupID,
 		Strategies:        []string{string(s.Strategy)},
 		SessionTimeout:    s.SessionTimeout,
@@ -106,17 +128,12 @@ func openKafka(ctx context.Context, s *settings.Settings, log *slog.Logger, m *m
 		ExcludeInternal:   s.ExcludeInternal,
 		Logger:            log,
 		OnExpiry:          m.Expired,
-	}, events)
-	return backend{membership: member, store: kafkaStore(cluster, s, m, member), cluster: cluster}, nil
+	}
 }
 
-// kafkaStore takes a nil member under ZooKeeper membership.
-func kafkaStore(cluster *broker.Cluster, s *settings.Settings, m *meters.Set, member kafkaoffsets.Member) group.Store {
-	return m.CountKafkaCommits(kafkaoffsets.NewStore(cluster, kafkaoffsets.Options{
-		GroupID: s.GroupID,
-		Member:  member,
-		Timeout: s.OffsetsTimeout,
-		Retries: s.OffsetsCommitRetries,
-		Backoff: s.OffsetsBackoff,
-	}))
+// kafkaStore completes opts from the settings.
+func kafkaStore(cluster *broker.Cluster, s *settings.Settings, m *meters.Set, opts kafkaoffsets.Options) group.Store {
+	opts.GroupID, opts.Timeout = s.GroupID, s.OffsetsTimeout
+	opts.Retries, opts.Backoff = s.OffsetsCommitRetries, s.OffsetsBackoff
+	return m.CountKafkaCommits(kafkaoffsets.NewStore(cluster, opts))
 }
