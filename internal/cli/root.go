@@ -76,6 +76,7 @@ func newRootCommand(version string) *cobra.Command {
 		newDemoCommand(),
 		newGroupsCommand(),
 		newLagCommand(),
+		newMigrateCommand(),
 		newOffsetsCommand(),
 		newPerfCommand(),
 		newProduceCommand(),

@@ -68,6 +68,9 @@ func (f *verifyFlags) run(cmd *cobra.Command) (err error) {
 		f.timeout += f.wait
 	}
 	return f.operateZooKeeper(cmd.Context(), func(ctx context.Context, zk *zksession.Session) error {
+		if err := zkgroup.RequireInZooKeeper(ctx, zk, zkgroup.Group(f.group)); err != nil {
+			return err
+		}
 		for deadline := time.Now().Add(f.wait); ; {
 			snapshot, err := groupcheck.Load(ctx, zk, zkgroup.Group(f.group))
 			if err != nil {

@@ -54,8 +54,12 @@ func (c *Change) partition() kafka.TopicPartition {
 
 func (c *Change) path() string { return zkgroup.Group(c.Group).Offset(c.partition()) }
 
-// requireStopped fails with ErrActive if the group has members.
+// requireStopped fails with ErrActive if the group has members. It also refuses
+// a switched group, whose members and offsets are elsewhere.
 func requireStopped(ctx context.Context, s *zksession.Session, g zkgroup.Group) error {
+	if err := zkgroup.RequireInZooKeeper(ctx, s, g); err != nil {
+		return err
+	}
 	ids, _, err := s.Children(ctx, g.IDs())
 	if err != nil && !errors.Is(err, zksession.ErrNoNode) {
 		return err

@@ -44,6 +44,7 @@ type Reset struct {
 type stored struct {
 	zooKeeper map[kafka.TopicPartition]zkgroup.StoredOffset
 	kafka     map[kafka.TopicPartition]int64
+	marker    zkgroup.StoredMarker
 }
 
 // PlanReset works out the new offsets. It fails unless it can for every partition.
@@ -66,8 +67,9 @@ func PlanReset(ctx context.Context, src groupview.Source, req ResetRequest) (*Re
 	}
 
 	// With dual commit the larger of the two offsets wins, so both must move.
-	inKafka := src.ZK == nil || req.Kafka || len(old.kafka) > 0
-	if src.ZK != nil && (!inKafka || req.Dual || len(old.zooKeeper) > 0) {
+	switched := old.marker.Phase == zkgroup.InKafka
+	inKafka := src.ZK == nil || switched || req.Kafka || len(old.kafka) > 0
+	if src.ZK != nil && !switched && (!inKafka || req.Dual || len(old.zooKeeper) > 0 || old.marker.Exists) {
 		entries := make([]zkoffsets.Entry, len(partitions))
 		for i, tp := range partitions {
 			entries[i] = zkoffsets.Entry{Group: req.Group, Topic: tp.Topic, Partition: tp.Partition, Offset: offsets[tp]}
@@ -78,19 +80,28 @@ func PlanReset(ctx context.Context, src groupview.Source, req ResetRequest) (*Re
 	}
 	if inKafka {
 		for _, tp := range partitions {
-			c := Change{Group: req.Group, Topic: tp.Topic, Partition: tp.Partition, Store: groupview.Kafka, New: offsets[tp], Status: Planned}
-			if offset, ok := old.kafka[tp]; ok {
-				c.Old = &offset
-			}
-			r.kafka = append(r.kafka, c)
+			r.addKafka(tp, offsets[tp], old)
 		}
 	}
 	return r, nil
 }
 
+func (r *Reset) addKafka(tp kafka.TopicPartition, offset int64, old stored) {
+	c := Change{Group: r.group, Topic: tp.Topic, Partition: tp.Partition, Store: groupview.Kafka, New: offset, Status: Planned}
+	if offset, ok := old.kafka[tp]; ok {
+		c.Old = &offset
+	}
+	r.kafka = append(r.kafka, c)
+}
+
 // readStopped reads both stores of a group that has members in neither place.
 func readStopped(ctx context.Context, src groupview.Source, group string) (old stored, err error) {
 	if src.ZK != nil {
+		if old.marker, err = zkgroup.ReadMarker(ctx, src.ZK, zkgroup.Group(group)); err != nil {
+			return old, err
+		}
+	}
+	if src.ZK != nil && old.marker.Phase != zkgroup.InKafka {
 		if err := requireStopped(ctx, src.ZK, zkgroup.Group(group)); err != nil {
 			return old, err
 		}

@@ -91,7 +91,7 @@ func (t Target) search(ctx context.Context, src groupview.Source, partitions []k
 
 // current is the offset from which a shift counts: the one that lag shows.
 func (old stored) current(tp kafka.TopicPartition) (int64, error) {
-	if offset, ok := old.kafka[tp]; ok {
+	if offset, ok := old.kafka[tp]; ok && !old.marker.KafkaIsStale() {
 		return offset, nil
 	}
 	node, ok := old.zooKeeper[tp]

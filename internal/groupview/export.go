@@ -43,6 +43,9 @@ func ReadExport(ctx context.Context, s *zksession.Session, groups []string) (Exp
 			err = cmp.Or(zkgroup.RequireGroup(ctx, s, zkgroup.Group(name)),
 				fmt.Errorf("the group '%s' has no offsets in ZooKeeper; it may keep them in Kafka", name))
 		}
+		if stale := zkgroup.RequireInZooKeeper(ctx, s, zkgroup.Group(name)); stale != nil {
+			offsets, err = nil, stale
+		}
 		if err := cmp.Or(ctx.Err(), s.Err()); err != nil {
 			return Export{}, err
 		}

@@ -33,6 +33,7 @@ type inZooKeeper struct {
 	offsets map[kafka.TopicPartition]zkgroup.StoredOffset
 	owners  map[kafka.TopicPartition]string
 	members []zkgroup.Member
+	marker  zkgroup.StoredMarker
 	err     error
 }
 
@@ -87,6 +88,9 @@ func (src Source) Load(ctx context.Context, group string, topics []string) (*Vie
 			v.Rows = append(v.Rows, Row{Topic: topic, Partition: p})
 		}
 	}
+	if phase := z.marker.Phase; phase.Switching() || phase.RollingBack() {
+		v.Notes = append(v.Notes, z.marker.Elsewhere(zkgroup.Group(group)).Error())
+	}
 	v.addOffsets(z, k)
 	v.addMembers(z, k)
 	if k.reachable {
@@ -102,7 +106,8 @@ func (src Source) readZooKeeper(ctx context.Context, g zkgroup.Group, topics []s
 	if z.exists, _, z.err = src.ZK.Exists(ctx, g.Root()); !z.exists {
 		return z
 	}
-	var errs [4]error
+	var errs [5]error
+	z.marker, errs[4] = zkgroup.ReadMarker(ctx, src.ZK, g)
 	z.offsets, errs[0] = zkgroup.Offsets(ctx, src.ZK, g, topics...)
 	z.owners, errs[1] = zkgroup.Owners(ctx, src.ZK, g)
 	z.members, errs[2] = zkgroup.Members(ctx, src.ZK, g)
@@ -184,9 +189,9 @@ func (v *View) addOffsets(z inZooKeeper, k inKafka) {
 		stored, inZK := z.offsets[r.TopicPartition()]
 		v.problem(stored.Err)
 		r.Damaged = stored.Err != nil
-		if offset, ok := k.offsets[r.TopicPartition()]; ok {
+		if offset, ok := k.offsets[r.TopicPartition()]; ok && !z.marker.KafkaIsStale() {
 			r.Offset, r.Store = &offset, Kafka
-		} else if inZK && !r.Damaged && stored.Offset >= 0 {
+		} else if inZK && !z.marker.Phase.Switched() && !r.Damaged && stored.Offset >= 0 {
 			r.Offset, r.Store = &stored.Offset, ZooKeeper
 		}
 	}

@@ -22,7 +22,8 @@ const (
 type Row struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
-	// Offset is Kafka's if there is one, and otherwise ZooKeeper's.
+	// Offset is Kafka's if there is one, and otherwise ZooKeeper's, unless a
+	// migration marker says which store counts.
 	Offset *int64 `json:"offset"`
 	Store  Store  `json:"store,omitempty"`
 	// Damaged says that ZooKeeper has an offset node that cannot be read.
