@@ -26,6 +26,9 @@ func TestMain(m *testing.M) {
 		runApp(spec)
 		return
 	}
+	if line := os.Getenv(commandVariable); line != "" {
+		runCommand(line)
+	}
 	goleak.VerifyTestMain(realcluster.Wrap(m))
 }
 
