@@ -116,7 +116,8 @@ func testOldest(t *testing.T) {
 func testLastWithZooKeeper(t *testing.T) {
 	keys := newKeys(t)
 	opts := keys.secure(realcluster.Options{Version: realcluster.Kafka39, Ensemble: ensemble.Get(t), Chroot: "/" + realcluster.Name(t)})
-	opts.Properties["offsets.retention.check.interval.ms"] = "100"
+	// Each check also drops new groups, between the two requests of their first join.
+	opts.Properties["offsets.retention.check.interval.ms"] = "5000"
 	r := newModernRig(t, opts)
 	r.client(t)
 	together(t, tests{

@@ -29,7 +29,7 @@ var brokerScenarios = map[string]func(*Scene){
 // NoTimedCommit is a property that leaves committing to handovers and the test.
 const NoTimedCommit = "auto.commit.interval.ms=3600000"
 
-var shortSession = []string{"zookeeper.session.timeout.ms=4000", "session.timeout.ms=4000"}
+var shortSession = []string{"zookeeper.session.timeout.ms=4000", "session.timeout.ms=10000"}
 
 // The small fetch size makes most responses end in a cut-off message.
 func consumeAll(s *Scene) {
