@@ -59,9 +59,10 @@ func (m *Member) reportZooKeeper(err error) {
 // doubt takes the member out of the coordinator's group until it has read the
 // marker again, unless it would hear of a change anyway.
 func (m *Member) doubt() {
+	_, v := m.wanted()
+	cutOff := v.session.Err() != nil || !v.session.Connected()
 	m.mu.Lock()
-	s := m.view.session
-	m.doubted = s.Err() != nil || !s.Connected()
+	m.doubted = cutOff
 	m.mu.Unlock()
 	m.nudge()
 	m.opts.Events.Wake()

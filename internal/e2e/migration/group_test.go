@@ -111,6 +111,12 @@ func (g *group) record(member string, partition int32, offset int64, value strin
 // start runs one of our members in the background, and returns its Shutdown.
 func (g *group) start(name string, file properties) (stop func()) {
 	g.Helper()
+	return g.startAfter(name, file, func(*connector.ZookeeperConsumerConnector) {})
+}
+
+// startAfter calls before between Create and the creation of streams.
+func (g *group) startAfter(name string, file properties, before func(*connector.ZookeeperConsumerConnector)) (stop func()) {
+	g.Helper()
 	cfg, err := connector.ReadConfig(strings.NewReader(""))
 	g.must(err)
 	for key, value := range file {
@@ -123,6 +129,7 @@ func (g *group) start(name string, file properties) (stop func()) {
 	}
 	c, err := connector.Create(g.Context(), cfg)
 	g.must(err)
+	before(c)
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		streams, err := c.CreateMessageStreams(context.Background(), map[string]int{g.name: 1})

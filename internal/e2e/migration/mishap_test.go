@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
 	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
 	"github.com/zkconsumer/zkconsumer/internal/zksession"
@@ -85,6 +86,26 @@ func TestMemberCutOffFromZooKeeperReadsOnAndHoldsUpARollback(t *testing.T) {
 	g.awaitFlow("cut")
 	link.Restore()
 	g.expect(true, "migrate rollback", "is in ZooKeeper")
+	g.awaitFlow("a", "cut")
+	g.expectEveryMessage()
+}
+
+func TestMemberThatMissedTheRollbackWaitsForZooKeeper(t *testing.T) {
+	g := newGroup(t)
+	g.startLoad()
+	link := faultproxy.New(t, g.cluster.Connect())
+	g.start("a", g.oldFile())
+	g.awaitFlow("a")
+	g.expect(true, "migrate switch", "members: 1")
+	g.startAfter("cut", g.oldFile().with(properties{"zookeeper.connect": link.Addr()}), func(c *connector.ZookeeperConsumerConnector) {
+		_, err := c.Partitions(t.Context(), g.name) // so that it knows the brokers
+		g.must(err)
+		link.Cut()
+		g.expect(true, "migrate rollback", "members: 1")
+	})
+	g.awaitReport("has been rolled back to ZooKeeper")
+	g.await("it to leave the coordinator", func() bool { _, ok := g.run("migrate status"); return ok })
+	link.Restore()
 	g.awaitFlow("a", "cut")
 	g.expectEveryMessage()
 }
