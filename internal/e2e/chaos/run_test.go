@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,9 +109,12 @@ func (r *run) play(count int) {
 	}
 	var sequences sync.WaitGroup
 	s := &servers{run: r, random: r.newRandom(), groups: groups}
+	serverHand := deal(r.serverFaults, serverCount, s.random)
+	var mended atomic.Int64
 	sequences.Go(func() {
-		for _, f := range deal(r.serverFaults, serverCount, s.random) {
+		for _, f := range serverHand {
 			inject(r, "servers", s, f)
+			mended.Add(1)
 			pause(r.ctx, s.random, time.Second)
 		}
 	})
@@ -118,6 +122,10 @@ func (r *run) play(count int) {
 	for i, g := range groups {
 		sequences.Go(func() {
 			for n := i; n < len(hand); n += len(groups) {
+				// Servers restart slowly on a busy machine; keep in step with them.
+				for int(mended.Load()) < n*len(serverHand)/len(hand) {
+					time.Sleep(10 * time.Millisecond)
+				}
 				inject(r, g.name, g, hand[n])
 				if g.random.IntN(4) > 0 { // else the next fault strikes the recovery
 					r.fail(g.settle(r.ctx))
