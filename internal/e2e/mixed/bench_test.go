@@ -73,7 +73,7 @@ func compare(b *testing.B, warmUp int, round func(*group, kind, figures)) {
 	for _, kind := range []kind{ours, jvm} {
 		b.Run(string(kind), func(b *testing.B) {
 			s := fair.Get(b)
-			g := s.newGroup(b, s.NewTopic(b, partitions), properties{"zookeeper.session.timeout.ms": "6000"})
+			g := s.newGroup(b, s.NewTopic(b, partitions), properties{"zookeeper.session.timeout.ms": "6000", "fetch.wait.max.ms": "100"}) // the defaults
 			load.Start(b, s.Cluster, load.Options{Topic: g.topic, Partitions: partitions, Burst: partitions, Period: partitions * time.Millisecond})
 			for range warmUp {
 				round(g, kind, figures{})

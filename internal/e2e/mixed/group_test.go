@@ -79,7 +79,8 @@ func (s *site) newGroup(tb testing.TB, topic string, more properties) *group {
 	g := &group{site: s, tb: tb, name: realcluster.Name(tb), topic: topic, live: map[string]running{}}
 	g.properties = properties{
 		"zookeeper.connect": s.Connect(), "group.id": g.name, "auto.offset.reset": "smallest",
-		"auto.commit.interval.ms": "1000", "zookeeper.session.timeout.ms": "30000",
+		"auto.commit.interval.ms": "1000", "zookeeper.session.timeout.ms": "60000",
+		"fetch.wait.max.ms": "1000", // dozens of members are idle
 	}.with(more)
 	s.groups.Store(g.name, g)
 	tb.Cleanup(func() {
@@ -329,11 +330,13 @@ func (g *group) nudge() {
 // the log, and returns where the log ended.
 func (g *group) awaitFlow(o owners) map[int32]int64 {
 	g.tb.Helper()
+	seen := len(g.delivered())
 	ends, err := g.EndOffsets(g.tb.Context(), g.topic)
 	must(g.tb, err)
+	idle := maps.Clone(o)
 	await(g.tb, func() error {
-		idle := maps.Clone(o)
-		for _, d := range g.delivered() {
+		for _, d := range g.delivered()[seen:] {
+			seen++
 			if d.offset >= ends[d.partition] && d.member == o.member(d.partition) {
 				delete(idle, d.partition)
 			}

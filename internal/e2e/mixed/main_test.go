@@ -94,7 +94,8 @@ func eachRule(t *testing.T, f func(*testing.T, release, properties)) {
 // await polls check until it returns nil, and otherwise fails with its last error.
 func await(tb testing.TB, check func() error) {
 	tb.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(100 * time.Millisecond) {
+	deadline := time.Now().Add(2 * time.Minute)
+	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		err := check()
 		if err == nil {
 			return
@@ -102,6 +103,7 @@ func await(tb testing.TB, check func() error) {
 		if time.Now().After(deadline) {
 			tb.Fatal(err)
 		}
+		time.Sleep(pause)
 	}
 }
 

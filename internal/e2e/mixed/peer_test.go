@@ -34,7 +34,7 @@ func TestSameOwners(t *testing.T) {
 		}
 		var groups []*group
 		for _, kinds := range [][]kind{{jvm, jvm, jvm}, {ours, ours, ours}, {jvm, ours, jvm}, {ours, jvm, ours}} {
-			g := s.newGroup(t, "", rule.with(properties{"rebalance.backoff.ms": "200", "rebalance.max.retries": "300"}))
+			g := s.newGroup(t, "", rule.with(properties{"rebalance.backoff.ms": "200", "rebalance.max.retries": "50"}))
 			for i, m := range members {
 				m.kind = kinds[i]
 				g.start(m)
@@ -135,24 +135,45 @@ func TestAnotherAssignmentIsReported(t *testing.T) {
 // clash. The late one hears of the topic once the other has claimed its share.
 func disagree(t *testing.T, s *site, rules map[kind]assign.Rule, late kind) *group {
 	g := s.newGroup(t, contestedTopic(t, rules), impatient)
-	link := faultproxy.New(t, s.Connect())
-	t.Cleanup(func() { g.stop(slices.Collect(maps.Keys(g.live))...) }) // before the link closes
-	for kind, rule := range rules {
-		file := properties{"partition.assignment.strategy": string(rule.Strategy), "partition.assignment.dialect": string(rule.Dialect)}
-		if kind == late {
-			file["zookeeper.connect"] = link.Addr()
+	links := map[kind]*faultproxy.Proxy{jvm: faultproxy.New(t, s.Connect()), ours: faultproxy.New(t, s.Connect())}
+	t.Cleanup(func() { // before the links close
+		for _, link := range links {
+			link.Restore()
 		}
-		g.start(member{kind: kind, name: string(kind), streams: 2, properties: file})
+		g.stop(slices.Collect(maps.Keys(g.live))...)
+	})
+	for kind, rule := range rules {
+		g.start(member{kind: kind, name: string(kind), streams: 2, properties: properties{
+			"zookeeper.connect":             links[kind].Addr(),
+			"partition.assignment.strategy": string(rule.Strategy), "partition.assignment.dialect": string(rule.Dialect),
+		}})
 	}
-	link.BlackHole()
-	defer link.Restore()
-	must(t, s.CreateTopic(t.Context(), realcluster.Topic{Name: g.topic, Partitions: partitions}))
-	await(t, func() error {
+	links[late].BlackHole()
+	// The late one's session is running out, and claims need no leaders.
+	created := make(chan error, 1)
+	go func() {
+		created <- s.CreateTopic(t.Context(), realcluster.Topic{Name: g.topic, Partitions: partitions})
+	}()
+	claimed := func() error {
 		if o := g.owners(g.topic); len(o) != partitions/2 {
 			return fmt.Errorf("the first member has claimed %v", o)
 		}
 		return nil
+	}
+	await(t, func() error {
+		if late == jvm {
+			return claimed()
+		}
+		links[jvm].Restore()
+		if err := claimed(); err != nil {
+			return err
+		}
+		// The JVM member may have one more round to run, in which it would let go.
+		links[jvm].BlackHole()
+		return claimed()
 	})
+	links[late].Restore()
+	must(t, <-created)
 	return g
 }
 

@@ -23,7 +23,7 @@ func TestRollingSwap(t *testing.T) {
 // rollingSwap replaces three JVM members with ours, one at a time, and back.
 func rollingSwap(t *testing.T, s *site, file properties) {
 	g := s.newGroup(t, s.NewTopic(t, partitions), file)
-	flow := load.Start(t, s.Cluster, load.Options{Topic: g.topic, Partitions: partitions, Burst: 2 * partitions, Period: 100 * time.Millisecond})
+	flow := load.Start(t, s.Cluster, load.Options{Topic: g.topic, Partitions: partitions, Burst: 2 * partitions, Period: 250 * time.Millisecond})
 	// The names put the two kinds between each other in the order of threads.
 	old, next := []string{"b", "d", "f"}, []string{"e", "a", "c"}
 	for _, name := range old {
