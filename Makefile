@@ -7,7 +7,8 @@ TESTFLAGS ?=
 # For make chaos. The seed 0 picks one.
 SEED ?= 0
 FAULTS ?= 200
-# ZooKeeper, Coordinator or Mutants. Empty runs all three.
+MOVES ?= 10
+# ZooKeeper, Coordinator, Migration or Mutants. Empty runs all four.
 TARGET ?=
 # For make bench: see docs/performance.md.
 BENCHFLAGS ?=
@@ -24,7 +25,7 @@ test: jars
 	exit $$status
 
 chaos: jars
-	go test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.mutants $(TESTFLAGS)
+	go test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.moves=$(MOVES) -chaos.mutants $(TESTFLAGS)
 
 bench:
 	go run -C bench . $(BENCHFLAGS)
