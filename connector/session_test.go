@@ -194,3 +194,9 @@ func TestCreateFailsWithoutAListenerForTheProtocol(t *testing.T) {
 	_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
 	b.wantText(err, "no listener for security.protocol=SSL", "PLAINTEXT")
 }
+
+func TestBrokersWithoutTheListenerAreRefused(t *testing.T) {
+	b := newBench(t, 1)
+	_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
+	b.wantText(err, "no listener for security.protocol=SSL")
+}

@@ -106,7 +106,6 @@ func (m *Member) look(ctx context.Context) (v view, changed bool, err error) {
 
 // follow keeps the view up to date, and helps a migration along, until Close.
 func (m *Member) follow(life context.Context) {
-	defer close(m.done)
 	since := time.Now()
 	for life.Err() == nil {
 		v, changed, err := m.look(life)

@@ -39,12 +39,12 @@ type Sides struct {
 
 // Member is a group.Membership and a group.Store that follow the marker.
 type Member struct {
-	opts   zkmember.Options // with the connector's own Events
-	zk     *zkmember.Member
-	sides  Sides
-	nudged chan struct{} // makes follow look again
-	stop   context.CancelFunc
-	done   chan struct{}
+	opts     zkmember.Options // with the connector's own Events
+	zk       *zkmember.Member
+	sides    Sides
+	nudged   chan struct{} // makes follow look again
+	stop     context.CancelFunc
+	follower sync.WaitGroup
 
 	mu      sync.Mutex // guards the next five; only the connector's loop writes the last three
 	view    view
@@ -65,9 +65,9 @@ var (
 )
 
 // Open connects to ZooKeeper and reads the marker. Start must follow before any
-// call but Session.
+// call but Session and Close.
 func Open(ctx context.Context, storage zkgroup.Storage, opts zkmember.Options) (*Member, error) {
-	m := &Member{opts: opts, nudged: make(chan struct{}, 1), done: make(chan struct{})}
+	m := &Member{opts: opts, nudged: make(chan struct{}, 1), stop: func() {}}
 	opts.Features = []string{feature, storageFeature + string(storage)}
 	opts.ZooKeeper.OnEvent = m.onEvent
 	opts.Events.Report = m.reportZooKeeper
@@ -101,7 +101,7 @@ func (m *Member) Start(sides Sides) {
 	m.sides = sides
 	var life context.Context
 	life, m.stop = context.WithCancel(context.Background())
-	go m.follow(life)
+	m.follower.Go(func() { m.follow(life) })
 }
 
 // Session returns the present ZooKeeper session, waiting for one if need be.
@@ -266,7 +266,7 @@ func (m *Member) Close(ctx context.Context) (err error) {
 	if m.side == kafkaSide {
 		err = m.kafka.Close(ctx)
 	}
-	<-m.done
+	m.follower.Wait()
 	return errors.Join(err, m.zk.Close(ctx))
 }
 
