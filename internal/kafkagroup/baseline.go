@@ -49,15 +49,19 @@ func (b baseline) metadata(topic string) string {
 	return metadataPrefix + strconv.Itoa(int(n))
 }
 
-// storedBaseline reads what commits say about the topics in own.
+// storedBaseline reads what commits say about the topics in own, asking at
+// least each one's first partition. It fails if it finds the seal of a rollback.
 func storedBaseline(ctx context.Context, cluster *broker.Cluster, groupID string, own baseline) (baseline, error) {
 	var partitions []kafka.TopicPartition
 	for topic, n := range own {
-		for p := range min(n, witnesses) {
+		for p := range min(max(n, 1), witnesses) {
 			partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: p})
 		}
 	}
-	entries, err := kafkaoffsets.Entries(ctx, cluster, groupID, partitions)
+	entries, err := kafkaoffsets.Inspect(ctx, cluster, groupID, partitions)
+	if kafkaoffsets.Sealed(entries) {
+		return nil, kafkaoffsets.ErrSealed
+	}
 	if broker.Transient(err) {
 		return nil, err
 	}

@@ -226,10 +226,17 @@ func (m *Member) Claim(ctx context.Context, want group.Shares) ([]*group.Claim, 
 }
 
 // recall lowers the baseline by what past members stored, once per generation.
+// It looks for a seal on every subscribed topic, because partitions and topics
+// that are newer than the rollback have none.
 func (m *Member) recall(ctx context.Context, g *generation) error {
 	m.mu.Lock()
 	own := baseline{}
 	if !g.recalled {
+		for topic := range g.view.streams {
+			if g.view.counts[topic] > 0 {
+				own[topic] = 0
+			}
+		}
 		for tp := range g.shares {
 			own[tp.Topic] = m.baseline[tp.Topic]
 		}

@@ -257,3 +257,27 @@ func TestClaimsAfterALossHaveANewGeneration(t *testing.T) {
 		t.Errorf("generation %d follows the loss of %d, so a delayed commit would pass", now, lost.Epoch)
 	}
 }
+
+// What is created after a rollback has no seal of its own.
+func TestSealOnOneTopicKeepsAMemberFromAll(t *testing.T) {
+	w := newWorld(t)
+	seal := map[kafka.TopicPartition]kafkaoffsets.Entry{}
+	for p := range int32(4) {
+		seal[kafka.TopicPartition{Topic: "a", Partition: p}] = kafkaoffsets.Entry{Offset: kafkaoffsets.None, Metadata: kafkaoffsets.Seal}
+	}
+	for _, err := range kafkaoffsets.Replace(w.ctx, w.cluster, "g", seal, func() error { return nil }) {
+		w.check(err)
+	}
+	w.grow("a", 5)
+	w.check(w.fake.CreateTopic("b", 1, nil))
+	p := w.newPeer(nil)
+	w.check(p.Join(w.ctx, group.Subscription{Pattern: group.Whitelist, Streams: map[string]int{"a,b": 1}}))
+	for _, tp := range []kafka.TopicPartition{{Topic: "a", Partition: 4}, {Topic: "b"}} {
+		target, err := p.Target(w.ctx)
+		w.check(err)
+		claims, err := p.Claim(w.ctx, group.Shares{tp: target.Shares[tp]})
+		if len(claims) > 0 || !errors.Is(err, kafkaoffsets.ErrSealed) {
+			t.Errorf("%v: got %d claims and %v, want ErrSealed", tp, len(claims), err)
+		}
+	}
+}

@@ -55,11 +55,6 @@ func ReadAll(ctx context.Context, cluster *broker.Cluster, groupID string) (map[
 	return offsetsOf(entries), errors.Join(err, m.Err())
 }
 
-// Entries returns offsets with their metadata, for a member of the group.
-func Entries(ctx context.Context, cluster *broker.Cluster, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Entry, error) {
-	return query{partitions: partitions}.run(ctx, cluster, groupID)
-}
-
 func look(ctx context.Context, cluster *broker.Cluster, groupID string, q query) (map[kafka.TopicPartition]int64, error) {
 	if known, err := cluster.MayKnowGroup(ctx, groupID); !known {
 		return map[kafka.TopicPartition]int64{}, err

@@ -21,7 +21,8 @@ var ErrSealed = errors.New("the group has been rolled back to ZooKeeper, so this
 // None is the offset of an Entry that stands for no offset.
 const None = -1
 
-// Inspect is Entries, but also returns entries that have metadata and no offset.
+// Inspect returns offsets with their metadata, and entries that have metadata
+// and no offset.
 func Inspect(ctx context.Context, cluster *broker.Cluster, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Entry, error) {
 	return query{partitions: partitions, blanks: true}.run(ctx, cluster, groupID)
 }
@@ -33,7 +34,8 @@ func Replace(ctx context.Context, cluster *broker.Cluster, groupID string, entri
 	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
 }
 
-func sealed(entries map[kafka.TopicPartition]Entry) bool {
+// Sealed reports whether any of the entries carries the Seal.
+func Sealed(entries map[kafka.TopicPartition]Entry) bool {
 	for _, entry := range entries {
 		if entry.Metadata == Seal {
 			return true

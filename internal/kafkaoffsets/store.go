@@ -77,7 +77,7 @@ func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) (ma
 	var backoff broker.Backoff
 	for attempt := 1; ; attempt++ {
 		entries, err := query{partitions: partitions, resume: true, blanks: true}.run(ctx, s.cluster, s.opts.GroupID)
-		if s.opts.Member != nil && sealed(entries) {
+		if s.opts.Member != nil && Sealed(entries) {
 			return nil, ErrSealed
 		}
 		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || attempt == newPartitionAttempts || !backoff.Wait(ctx) {

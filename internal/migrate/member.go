@@ -226,6 +226,9 @@ func (m *Member) Claim(ctx context.Context, shares group.Shares) (claims []*grou
 		claims, err = m.zk.ClaimIf(ctx, shares, zksession.CheckOp(m.opts.Group.Root(), v.fence))
 	case want == kafkaSide:
 		claims, err = m.kafka.Claim(ctx, shares)
+		if errors.Is(err, kafkaoffsets.ErrSealed) {
+			m.doubt()
+		}
 	}
 	for _, claim := range claims {
 		claim.Added = claim.Added || added(v.Marker, claim.TopicPartition, m.moved)
@@ -284,7 +287,7 @@ func (m *Member) offsetStore() group.Store {
 	return m.sides.ZooKeeperStore
 }
 
-// Read returns stored offsets. It is where a member that is cut off from
+// Read returns stored offsets. Here or in Claim, a member that is cut off from
 // ZooKeeper learns of a rollback.
 func (m *Member) Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
 	m.mu.Lock()
