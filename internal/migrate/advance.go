@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,16 @@ func (g Group) leftInZooKeeper(ctx context.Context, storage zkgroup.Storage) (re
 	// An owner may have had its registration deleted.
 	owners, err := zkgroup.Owners(ctx, g.ZK, g.ID)
 	left.who = slices.Compact(slices.Sorted(maps.Values(owners)))
-	return left, err
+	return left, g.beyondStrays(ctx, err, owners != nil)
+}
+
+// beyondStrays drops the error of a listing if it only names nodes that are no
+// partition's. They are no reason to keep a group from reading.
+func (g Group) beyondStrays(ctx context.Context, err error, listed bool) error {
+	if _, failed := errors.AsType[*zksession.Error](err); failed || err != nil && !listed {
+		return err
+	}
+	return cmp.Or(ctx.Err(), g.ZK.Err())
 }
 
 func (g Group) leftInKafka(ctx context.Context) (remaining, error) {

@@ -97,12 +97,8 @@ func (g Group) copyOffsets(ctx context.Context, m zkgroup.StoredMarker) error {
 // readStores reads every partition of the topics that have offsets or are in
 // baseline. A damaged node counts as no offset, and is named in damage.
 func (g Group) readStores(ctx context.Context, baseline map[string]int32) (s stores, damage, err error) {
-	// Stray nodes beside the offsets are no reason to keep a group from reading.
 	nodes, err := zkgroup.Offsets(ctx, g.ZK, g.ID)
-	if _, failed := errors.AsType[*zksession.Error](err); failed || err != nil && nodes == nil {
-		return s, nil, err
-	}
-	if err := cmp.Or(ctx.Err(), g.ZK.Err()); err != nil {
+	if err := g.beyondStrays(ctx, err, nodes != nil); err != nil {
 		return s, nil, err
 	}
 	listed, err := kafkaoffsets.ReadAll(ctx, g.Brokers, string(g.ID))
