@@ -99,7 +99,7 @@ func (g Group) checkCoordinator(ctx context.Context) error {
 }
 
 // zooKeeperBaseline counts, for each subscribed topic, the partitions that are
-// older than both its first offset and its oldest reader, as a claim does.
+// older than its first claim, first offset and oldest reader, as a claim does.
 func (g Group) zooKeeperBaseline(ctx context.Context) (map[string]int32, error) {
 	snap, err := groupcheck.Load(ctx, g.ZK, g.ID)
 	if err != nil {
@@ -114,7 +114,7 @@ func (g Group) zooKeeperBaseline(ctx context.Context) (map[string]int32, error) 
 		}
 	}
 	for topic := range readers {
-		paths = append(paths, g.ID.TopicOffsets(topic))
+		paths = append(paths, g.ID.TopicEpochs(topic), g.ID.TopicOffsets(topic))
 		for _, p := range snap.Partitions[topic] {
 			paths = append(paths, zkgroup.PartitionStatePath(kafka.TopicPartition{Topic: topic, Partition: p}))
 		}
@@ -130,7 +130,7 @@ func (g Group) zooKeeperBaseline(ctx context.Context) (map[string]int32, error) 
 	}
 	baseline := map[string]int32{}
 	for topic, members := range readers {
-		since := created[g.ID.TopicOffsets(topic)]
+		since := min(created[g.ID.TopicEpochs(topic)], created[g.ID.TopicOffsets(topic)])
 		for _, path := range members {
 			since = min(since, created[path])
 		}
