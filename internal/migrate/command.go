@@ -42,6 +42,9 @@ func (g Group) Move(ctx context.Context, to zkgroup.Phase, progress func(zkgroup
 		members []string
 		held    error // what stood in the way last
 	)
+	if err := zkgroup.RequireGroup(ctx, g.ZK, g.ID); err != nil {
+		return Outcome{}, err
+	}
 	for {
 		m, err := zkgroup.ReadMarker(ctx, g.ZK, g.ID)
 		if err != nil {
@@ -96,6 +99,9 @@ func (g Group) help(ctx context.Context, m zkgroup.StoredMarker, before error) e
 
 // Check returns the reason, if any, for which Move would refuse now.
 func (g Group) Check(ctx context.Context, to zkgroup.Phase) error {
+	if err := zkgroup.RequireGroup(ctx, g.ZK, g.ID); err != nil {
+		return err
+	}
 	m, err := zkgroup.ReadMarker(ctx, g.ZK, g.ID)
 	if err == nil && actionFor(m.Phase, to) == begin {
 		_, _, err = g.plan(ctx, m, to)

@@ -47,9 +47,6 @@ func (g Group) support(ctx context.Context) (Support, error) {
 
 // planSwitch checks all that can be checked while the members still read.
 func (g Group) planSwitch(ctx context.Context, old zkgroup.Marker) (next zkgroup.Marker, ids []string, err error) {
-	if err := zkgroup.RequireGroup(ctx, g.ZK, g.ID); err != nil {
-		return next, nil, err
-	}
 	members, err := zkgroup.Members(ctx, g.ZK, g.ID)
 	if err != nil {
 		return next, nil, err
