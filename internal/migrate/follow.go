@@ -110,6 +110,9 @@ func (m *Member) follow(life context.Context) {
 	for life.Err() == nil {
 		v, changed, err := m.look(life)
 		if err != nil {
+			if life.Err() == nil && !errors.Is(err, zksession.ErrEnded) { // an expiry is told elsewhere
+				m.opts.Events.Report(fmt.Errorf("cannot read the migration marker, so this member would miss a switch or rollback; still trying: %w", err))
+			}
 			broker.Sleep(life, helpPause)
 			continue
 		}
