@@ -47,6 +47,11 @@ func newRig(ctx context.Context, opts options) (*rig, error) {
 	if err := realcluster.Available(); err != nil {
 		return nil, err
 	}
+	if opts.profiles != "" {
+		if err := os.MkdirAll(opts.profiles, 0o750); err != nil {
+			return nil, err
+		}
+	}
 	dir, err := os.MkdirTemp("", "zkconsumer-bench-")
 	if err != nil {
 		return nil, err

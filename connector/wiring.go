@@ -27,7 +27,7 @@ func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
 		Source:          c.fetchers,
 		Mode:            ackModes[s.AckMode],
 		Timeout:         s.ConsumerTimeout,
-		Bytes:           int64(s.QueuedChunks) * int64(s.FetchPartitionBytes),
+		Bytes:           (int64(s.QueuedChunks) + 1) * int64(s.FetchPartitionBytes), // one more for the request on its way
 		MaxPending:      s.AckMaxPending,
 		MaxDecompressed: s.MaxDecompressedBytes,
 		HoldStart:       s.AutoCommit,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,8 +16,14 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/broker"
 )
 
-// readBuffer is for headers and small chunks. Large chunks bypass it.
-const readBuffer = 32 << 10
+const (
+	// readBuffer is for headers and small chunks. Large chunks bypass it.
+	readBuffer = 32 << 10
+	// A large chunk is read a gulp at a time, not packet by packet, unless the
+	// gulp takes longer than gulpWait to arrive.
+	gulp     = 256 << 10
+	gulpWait = 20 * time.Millisecond
+)
 
 // conn is one connection to a broker.
 type conn struct {
@@ -27,6 +34,7 @@ type conn struct {
 	// patience is how long the next read may take. It limits silence, not the
 	// whole response, which a slow link may need long for.
 	patience time.Duration
+	lowWater int // how many bytes must have come to wake a read
 
 	format      *kmsg.RequestFormatter
 	frame       []byte
@@ -39,7 +47,7 @@ func dial(ctx context.Context, cluster *broker.Cluster, addr, clientID string) (
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))}
+	c := &conn{socket: socket, lowWater: 1, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))}
 	c.in = bufio.NewReaderSize(c, readBuffer)
 	c.unhook = context.AfterFunc(ctx, c.interrupt)
 	if c.version, err = versions.Pick(kmsg.Fetch, maxVersion); err != nil {
@@ -57,8 +65,32 @@ func (c *conn) close() {
 	c.interrupt()
 }
 
+// Read is given more than readBuffer only for bytes that the broker has announced.
 func (c *conn) Read(p []byte) (int, error) {
-	if err := c.socket.SetReadDeadline(time.Now().Add(c.patience)); err != nil {
+	if len(p) > readBuffer && c.wakeAt(min(len(p), gulp)) == nil {
+		if n, err := c.readWithin(p, gulpWait); !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+	}
+	if err := c.wakeAt(1); err != nil {
+		return 0, err
+	}
+	return c.readWithin(p, c.patience)
+}
+
+func (c *conn) wakeAt(n int) error {
+	if n == c.lowWater {
+		return nil
+	}
+	err := setLowWater(c.socket, n)
+	if err == nil {
+		c.lowWater = n
+	}
+	return err
+}
+
+func (c *conn) readWithin(p []byte, limit time.Duration) (int, error) {
+	if err := c.socket.SetReadDeadline(time.Now().Add(limit)); err != nil {
 		return 0, err
 	}
 	return c.socket.Read(p)

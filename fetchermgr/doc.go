@@ -17,7 +17,8 @@
 //
 // A partition that may be behind waits in its stream's line, whatever its
 // broker. When the stream has room, the first in line is granted some of it and
-// is fetched on its fetcher's drain lane, which never asks the broker to wait.
+// is fetched on one of its fetcher's two drain lanes, which never ask the broker
+// to wait.
 //
 // A partition that has caught up is part of its fetcher's long poll, on the poll
 // lane. If data comes while its stream is full, the data is dropped and the

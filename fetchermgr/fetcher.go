@@ -34,14 +34,16 @@ type fetcher struct {
 	ctx  context.Context // ends when the fetcher is no longer needed
 	stop context.CancelFunc
 
-	drain, poll, join lane
-	seekWake          signal
+	// With two drain lanes, the broker looks up one answer while it sends another.
+	drains     [2]lane
+	poll, join lane
+	seekWake   signal
 
-	ready    []*partition // granted room; for the drain lane
+	ready    []*partition // granted room; for a drain lane
 	caughtUp []*partition // for the poll or the join lane
 	seekers  []*partition // waiting for an end of their log to be looked up
 	seeking  time.Time    // when the lookup in progress began
-	// While the drain lane is late, its partitions hold no room, and those
+	// While a drain lane is late, its partitions hold no room, and those
 	// whose turn comes are parked.
 	late   bool
 	parked []*partition
@@ -58,14 +60,25 @@ func (m *Manager) fetcherFor(tp kafka.TopicPartition, leader broker.Node) *fetch
 	}
 	f := &fetcher{fetcherKey: key, m: m, seekWake: newSignal()}
 	f.ctx, f.stop = context.WithCancel(m.ctx)
-	f.drain = lane{f: f, wake: newSignal(), plan: f.planDrain}
+	for i := range f.drains {
+		f.drains[i] = lane{f: f, wake: newSignal(), plan: f.planDrain, drains: true}
+	}
 	f.poll = lane{f: f, wake: newSignal(), plan: f.planPoll}
 	f.join = lane{f: f, wake: newSignal(), plan: f.planJoin}
-	for _, work := range []func(){f.drain.run, f.poll.run, f.join.run, f.seek} {
+	for _, work := range []func(){f.drains[0].run, f.drains[1].run, f.poll.run, f.join.run, f.seek} {
 		m.workers.Go(work)
 	}
 	m.fetchers[key] = f
 	return f
+}
+
+// wakeDrain prefers the first lane, so that the second connects only under load.
+func (f *fetcher) wakeDrain() {
+	if f.drains[0].current == nil {
+		f.drains[0].wake.send()
+	} else {
+		f.drains[1].wake.send()
+	}
 }
 
 // planDrain asks for what has been granted.
@@ -144,10 +157,10 @@ func (f *fetcher) watch(p *partition) {
 
 // markLate frees the room held for a drain request that is taking long, and
 // for the partitions queued behind it. Its answer is still accepted.
-func (f *fetcher) markLate() {
+func (f *fetcher) markLate(l *lane) {
 	f.m.mu.Lock()
 	defer f.m.mu.Unlock()
-	req := f.drain.current
+	req := l.current
 	if req == nil {
 		return
 	}

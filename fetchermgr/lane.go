@@ -15,6 +15,8 @@ type lane struct {
 	f    *fetcher
 	wake signal
 	plan func(*request) // fills the next request; called with the mutex held
+	// drains says that the lane's partitions have been granted room.
+	drains bool
 
 	// Only the lane's goroutine writes these, with the mutex held.
 	current *request
@@ -31,7 +33,7 @@ func (l *lane) run() {
 	f := l.f
 	defer l.hangUp()
 	req := new(request)
-	late := time.AfterFunc(lateAfter, f.markLate)
+	late := time.AfterFunc(lateAfter, func() { f.markLate(l) })
 	late.Stop()
 	wasEarly := false
 	for f.ctx.Err() == nil {
@@ -39,7 +41,7 @@ func (l *lane) run() {
 			l.wake.wait(f.ctx)
 			continue
 		}
-		if l == &f.drain {
+		if l.drains {
 			late.Reset(lateAfter)
 		}
 		news, err := l.exchange(req)
@@ -134,8 +136,7 @@ func (l *lane) receive(req *request, a *ask, s *share, resp *response) {
 		return
 	}
 
-	// The drain lane has been granted room; a poll takes its chance.
-	hasRoom := l == &l.f.drain || p.stream.budget.Room() > 0
+	hasRoom := l.drains || p.stream.budget.Room() > 0 // a poll takes its chance
 	next, cause := m.deliver(req, a, s, resp, hasRoom)
 	if resp.err != nil {
 		return // finish takes the partition back
@@ -184,7 +185,7 @@ func (l *lane) finish(req *request, err error) (spent bool) {
 	case req.cut:
 	case err != nil:
 		next = findLeader
-	case l == &f.drain:
+	case l.drains:
 		next = rest // a broker that throttles leaves partitions out
 	}
 	changed := false
@@ -197,7 +198,7 @@ func (l *lane) finish(req *request, err error) (spent bool) {
 			}
 		}
 	}
-	if l == &f.drain && f.late {
+	if l.drains && f.late {
 		f.endLate()
 		changed = true
 	}

@@ -48,7 +48,7 @@ func (m *Manager) grant(s *stream) {
 			p.granted = p.drainSize(share, m.opts.FetchSize)
 			s.granted += int64(p.granted)
 			f.ready = append(f.ready, p)
-			f.drain.wake.send()
+			f.wakeDrain()
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (m *Manager) cutPolls(now time.Time) {
 func (m *Manager) doubt(now time.Time) {
 	silent := map[*fetcher]bool{}
 	for _, f := range m.fetchers {
-		for _, req := range []*request{f.drain.current, f.poll.current, f.join.current} {
+		for _, req := range []*request{f.drains[0].current, f.drains[1].current, f.poll.current, f.join.current} {
 			if req != nil && req.overdue(now) {
 				silent[f] = true
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"syscall"
 )
 
 // autotunedBuffer is about where kernels stop growing a receive buffer.
@@ -96,4 +97,12 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 		c.onBreak()
 	}
 	return n, err
+}
+
+// SyscallConn gives the socket, unless TLS lies over it.
+func (c *watchedConn) SyscallConn() (syscall.RawConn, error) {
+	if socket, ok := c.Conn.(syscall.Conn); ok {
+		return socket.SyscallConn()
+	}
+	return nil, errors.ErrUnsupported
 }

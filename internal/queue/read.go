@@ -37,12 +37,26 @@ func (q *Queue) EndLoop() {
 // Turn hands the loop its next message.
 func (q *Queue) Turn(ctx context.Context, visit Visit) error {
 	q.mu.Lock()
-	err := q.ask(ctx)
-	if err == nil {
+	var err error
+	if c := &q.cursor; q.inStride() && ctx.Err() == nil && q.deliverable() {
+		c.sink.run.replaceInHand(c.records[c.pos].Offset)
+		visit(c.records[c.pos:c.pos+1], c.sink.run)
+		c.pos++
+		q.asked = true
+	} else if err = q.ask(ctx); err == nil {
 		q.take(1, visit)
 	}
 	q.mu.Unlock()
 	return err
+}
+
+// inStride reports the usual state of a loop in AckNext: it holds one message,
+// whose successor is verified and does not end the window, and nobody waits for
+// it to finish. All that ask and take would then do is to swap the two.
+func (q *Queue) inStride() bool {
+	c := &q.cursor
+	return !q.busy && !q.abandoned && q.settled == nil && c.pos+1 < c.end &&
+		len(q.inHand) == 1 && q.inHand[0] == c.sink.run && c.sink.run.unfinished() == 1
 }
 
 // Take waits for one message, then hands out up to limit of those that are

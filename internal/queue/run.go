@@ -70,6 +70,12 @@ func (r *Run) handOut(messages []records.Record) {
 	}
 }
 
+// replaceInHand finishes the only unfinished message and hands out the next.
+func (r *Run) replaceInHand(offset int64) {
+	r.pending[r.head] = pending{offset: offset}
+	r.last, r.next = offset+1, offset+1
+}
+
 // finish drops the n oldest pending messages and the acked ones behind them.
 func (r *Run) finish(n int) {
 	if r.retired {

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package fetchermgr
+
+import (
+	"errors"
+	"net"
+)
+
+func setLowWater(net.Conn, int) error { return errors.ErrUnsupported }
