@@ -149,7 +149,9 @@ and --allow-rewind is not given.`,
 		if back := plan.Rewinds(); len(back) > 0 && !*rewind {
 			err = fmt.Errorf("the offsets of %s would move back; if those in %s are out of date, add --allow-rewind", kafka.Brief(back), *to)
 		} else if !change.dryRun {
-			err = plan.Apply(ctx)
+			if err = plan.Apply(ctx); err == nil && groupview.Store(*to) == groupview.Kafka {
+				err = g.Unseal(ctx)
+			}
 		}
 		return change.report(cmd, plan.Changes(), plan.Notes, false, err)
 	})

@@ -163,6 +163,7 @@ func (o observation) next(s Status, command func(string) string) string {
 	if len(o.zooKeeper) > 0 {
 		obstacle = switchObstacle(o.zooKeeper, storageOf(o.zooKeeper[0]))
 	}
+	sealed := kafkaoffsets.Sealed(o.stores.kafka)
 	following := len(s.Members) == 0
 	for _, m := range s.Members {
 		following = following || m.Follows || m.Kind == UnknownKind
@@ -184,8 +185,10 @@ func (o observation) next(s Status, command func(string) string) string {
 		return "upgrade every broker to Kafka 0.9 or later"
 	case len(o.zooKeeper) > 0:
 		return command("switch")
-	case s.Offsets.ZooKeeper > 0 && s.Offsets.Differing > 0 && s.Offsets.InUse != zkgroup.KafkaStorage:
+	case s.Offsets.ZooKeeper > 0 && (s.Offsets.Differing > 0 || sealed) && s.Offsets.InUse != zkgroup.KafkaStorage:
 		return "start the members and switch or, to move the stopped group: " + command("copy-offsets --to kafka")
+	case sealed:
+		return "start the members with zookeeper.connect, then: " + command("switch")
 	}
 	return "start the members: with zookeeper.connect to switch later, or with bootstrap.servers to use the offsets in Kafka"
 }

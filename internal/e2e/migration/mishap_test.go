@@ -8,6 +8,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
 	"github.com/zkconsumer/zkconsumer/internal/zksession"
 )
@@ -124,6 +125,22 @@ func TestCoordinatorMemberReadsNothingAfterARollback(t *testing.T) {
 	g.awaitReport("has been rolled back to ZooKeeper")
 	g.expect(false, "migrate status", "is under the coordinator, although the group is not")
 	g.expectEveryMessage()
+}
+
+// The rollback also seals the partitions that have no offset to copy.
+func TestStoppedGroupLeavesByCopyAfterARollback(t *testing.T) {
+	g := newGroup(t)
+	g.startLoad()
+	stop := g.start("a", g.oldFile().with(properties{"auto.commit.enable": "false"}))
+	g.awaitFlow("a")
+	g.expect(true, "migrate switch", "members: 1")
+	g.expect(true, "migrate rollback", "members: 1")
+	stop()
+	g.expect(true, "migrate status", "start the members with zookeeper.connect, then")
+	g.must(g.cluster.Znodes().Put(zkgroup.Group(g.name).Offset(kafka.TopicPartition{Topic: g.name}), "0"))
+	g.expect(true, "migrate copy-offsets --to kafka", "")
+	g.start("b", g.newFile())
+	g.awaitFlow("b")
 }
 
 func TestJVMMemberCallsASwitchOff(t *testing.T) {
