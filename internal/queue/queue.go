@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/records"
 )
@@ -91,6 +92,7 @@ type Queue struct {
 	items      []item // items[first:] are queued
 	first      int
 	cursor     cursor
+	glance     group.Glance
 
 	busy      bool // a call has released the mutex to wait or decode
 	looping   bool // a Messages loop is running

@@ -38,7 +38,7 @@ func (q *Queue) EndLoop() {
 func (q *Queue) Turn(ctx context.Context, visit Visit) error {
 	q.mu.Lock()
 	var err error
-	if c := &q.cursor; q.inStride() && ctx.Err() == nil && q.deliverable() {
+	if c := &q.cursor; q.inStride() && ctx.Err() == nil && c.sink.live() && q.glance.Valid(c.sink.claim.Lease()) {
 		c.sink.run.replaceInHand(c.records[c.pos].Offset)
 		visit(c.records[c.pos:c.pos+1], c.sink.run)
 		c.pos++

@@ -6,11 +6,19 @@ import (
 )
 
 // messageChecksum returns the CRC-32 of entry[magicAt:].
+func messageChecksum(entry []byte) uint32 {
+	if hasShort && len(entry) <= maxShort {
+		return shortChecksum(entry)
+	}
+	return longChecksum(entry)
+}
+
+// longChecksum works for any length, on any processor.
 //
 // hash/crc32 takes 16 bytes at a step, then the rest one by one, which for a
 // small message costs as much again. So the odd bytes are taken first, in one
 // step: they end a block whose other bytes, from the header, are masked out.
-func messageChecksum(entry []byte) uint32 {
+func longChecksum(entry []byte) uint32 {
 	odd := len(entry) & 15
 	block, t := entry[odd:odd+magicAt], oddBytes
 	lo := binary.LittleEndian.Uint64(block) & t.mask[odd][0]
