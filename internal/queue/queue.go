@@ -18,7 +18,6 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/records"
 )
 
 // The errors that package stream exports under the same names.
@@ -217,24 +216,3 @@ func (q *Queue) announce() {
 		q.settled = nil
 	}
 }
-
-// window is how many messages are verified at a time: few enough that their
-// bytes are still in the cache when the application reads them.
-const window = 256
-
-// cursor is the reader's place in the chunk that it is reading. While the
-// queue is busy, reader and records belong to the busy call.
-type cursor struct {
-	sink    *sink // nil between chunks
-	next    int64 // the offset after the chunk
-	reader  records.Reader
-	records []records.Record
-	pos     int // records[pos:end] are verified and not handed out
-	end     int
-	counted int // records[:counted] went to OnDelivered
-	// What follows records: the chunk's end, a failure, or else more messages.
-	last    bool
-	failure *MessageError
-}
-
-func (c *cursor) ready() bool { return c.pos < c.end && c.sink.live() }
