@@ -176,6 +176,8 @@ func (b *Broker) identity() map[string]string {
 func (b *Broker) launchJVM(ctx context.Context) error {
 	c := b.cluster
 	tool := Tool{Version: c.Version, Class: "kafka.Kafka", Args: []string{b.configPath()}, JVM: c.opts.JVM, LogLevel: "INFO"}
+	// The codecs unpack their native libraries there, and a killed JVM leaves them.
+	tool.JVM.Flags = append([]string{"-Djava.io.tmpdir=" + b.dir}, tool.JVM.Flags...)
 	cmd, err := tool.Command(ctx)
 	if err != nil {
 		return err
