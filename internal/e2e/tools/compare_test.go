@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ const (
 	exportTool  = "kafka.tools.ExportZkOffsets"
 	importTool  = "kafka.tools.ImportZkOffsets"
 	updateTool  = "kafka.tools.UpdateOffsetsInZK"
+	perfTool    = "kafka.tools.ConsumerPerformance"
 	old, recent = realcluster.Kafka08, realcluster.Kafka11
 )
 
@@ -67,6 +69,18 @@ func TestGroupOfJVMMembers(t *testing.T) {
 	failed := ours(t, 1, "verify", "--zookeeper.connect", zk, "--group", group)
 	same(t, failed.Stdout, theirs(t, old, verifyTool, "--zookeeper.connect", zk, "--group", group))
 	contains(t, failed.Stderr, "unowned: "+topic+"-1", "idle: "+group+"_b")
+}
+
+func TestPerfPrintsTheSameCounts(t *testing.T) {
+	t.Parallel()
+	c := kafka11.Get(t)
+	topic := c.NewTopic(t, 1)
+	c.Fill(t, topic, 0, 100)
+	args := []string{"--zookeeper", c.Connect(), "--topic", topic, "--threads", "1", "--messages", "100", "--date-format", "'T'"}
+	rates := regexp.MustCompile(`(?m)-?\d+\.\d{4}(, \d+, )-?\d+\.\d{4}$`)
+	got := rates.ReplaceAllString(ours(t, 0, append([]string{"perf"}, args...)...).Stdout, "rate${1}rate")
+	same(t, got, rates.ReplaceAllString(theirs(t, old, perfTool, args...), "rate${1}rate"))
+	contains(t, got, "rate, 100, rate")
 }
 
 func TestListAndDelete(t *testing.T) {
