@@ -111,7 +111,8 @@ func expiry(s *Scene) {
 func shortCut(s *Scene) {
 	s.CreateTopic(2)
 	m := s.Join()
-	s.Settle(m)
+	s.Produce(10)
+	s.ExpectAllOnce() // a partition that has yet to store its starting offset would wait for the link
 	m.link.cut()
 	s.Produce(10)
 	s.ExpectAllOnce()
