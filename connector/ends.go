@@ -12,10 +12,7 @@ const endsInterval = 3 * time.Second
 // watchEnds looks up the log ends that no fetch brings: those of partitions that
 // are paused, held up or in a full stream. Their lag is the one that matters most.
 func (c *ZookeeperConsumerConnector) watchEnds() {
-	isolation := broker.ReadUncommitted
-	if c.settings.ReadCommitted {
-		isolation = broker.ReadCommitted
-	}
+	isolation := broker.IsolationFor(c.settings.ReadCommitted)
 	ticker := time.NewTicker(endsInterval)
 	defer ticker.Stop()
 	for {

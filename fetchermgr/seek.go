@@ -68,9 +68,4 @@ func (f *fetcher) seekTo(end int64, parts []*partition) {
 
 var errNoOffset = errors.New("the broker named no offset to start from")
 
-func (m *Manager) isolation() broker.Isolation {
-	if m.opts.ReadCommitted {
-		return broker.ReadCommitted
-	}
-	return broker.ReadUncommitted
-}
+func (m *Manager) isolation() broker.Isolation { return broker.IsolationFor(m.opts.ReadCommitted) }

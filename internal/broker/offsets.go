@@ -23,6 +23,14 @@ const (
 	ReadCommitted   Isolation = 1
 )
 
+// IsolationFor returns the level that the setting isolation.level asks for.
+func IsolationFor(readCommitted bool) Isolation {
+	if readCommitted {
+		return ReadCommitted
+	}
+	return ReadUncommitted
+}
+
 // leaderAttempts rides out an election of about a second.
 const leaderAttempts = 7
 

@@ -38,9 +38,7 @@ func (f *clusterFlags) openOperator(ctx context.Context) (*operator, error) {
 		}
 	}
 	op := &operator{c, groupview.Source{ZK: c.zk, Brokers: c.brokers}}
-	if c.settings.ReadCommitted {
-		op.Isolation = broker.ReadCommitted
-	}
+	op.Isolation = broker.IsolationFor(c.settings.ReadCommitted)
 	return op, nil
 }
 

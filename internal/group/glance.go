@@ -27,7 +27,7 @@ func (g *Glance) Valid(l *Lease) bool {
 	if g.lease == l && now-g.tick < trustedTicks {
 		return true
 	}
-	if int64(time.Since(origin)+glanceMargin) < l.until.Load() {
+	if l.validFor(glanceMargin) {
 		g.lease, g.tick = l, now
 		return true
 	}

@@ -33,7 +33,9 @@ func NewLease() *Lease {
 
 // Valid reads the clock on every call, because a flag set by a timer is stale
 // in a process that has just been thawed. It does not look at End: claims do.
-func (l *Lease) Valid() bool { return int64(time.Since(origin)) < l.until.Load() }
+func (l *Lease) Valid() bool { return l.validFor(0) }
+
+func (l *Lease) validFor(d time.Duration) bool { return int64(time.Since(origin)+d) < l.until.Load() }
 
 // Renew extends the lease. Count until from when the request was sent.
 func (l *Lease) Renew(until time.Time) {

@@ -30,8 +30,8 @@ func Inspect(ctx context.Context, cluster *broker.Cluster, groupID string, parti
 // Replace is Write for whole entries, in which None erases an offset. Nothing
 // is sent once allow returns an error.
 func Replace(ctx context.Context, cluster *broker.Cluster, groupID string, entries map[kafka.TopicPartition]Entry, allow func() error) map[kafka.TopicPartition]error {
-	w := write{groupID: groupID, author: outsider, entries: entries, erases: true, allow: func(kafka.TopicPartition) error { return allow() }}
-	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
+	w := write{groupID: groupID, entries: entries, erases: true, allow: func(kafka.TopicPartition) error { return allow() }}
+	return w.fromOutside(ctx, cluster)
 }
 
 // Sealed reports whether any of the entries carries the Seal.

@@ -37,8 +37,7 @@ func Write(ctx context.Context, cluster *broker.Cluster, groupID string, offsets
 	for tp, offset := range offsets {
 		entries[tp] = Entry{Offset: offset}
 	}
-	w := write{groupID: groupID, author: outsider, entries: entries, allow: func(kafka.TopicPartition) error { return nil }}
-	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
+	return write{groupID: groupID, entries: entries, allow: func(kafka.TopicPartition) error { return nil }}.fromOutside(ctx, cluster)
 }
 
 // write is one commit by one author.
@@ -50,6 +49,12 @@ type write struct {
 	erases bool
 	// allow is asked just before each sending.
 	allow func(kafka.TopicPartition) error
+}
+
+// fromOutside runs the write for someone who is not in the group.
+func (w write) fromOutside(ctx context.Context, cluster *broker.Cluster) map[kafka.TopicPartition]error {
+	w.author = outsider
+	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, w.groupID, send) })
 }
 
 // run leaves finding the coordinator, and trying again, to deliver.

@@ -40,7 +40,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "no lease", file: "internal/group/lease.go",
-		patch: map[string]string{"return int64(time.Since(origin)) < l.until.Load()": "return true"},
+		patch: map[string]string{"return int64(time.Since(origin)+d) < l.until.Load()": "return true"},
 		fault: silence, breaks: history.TwoOwners,
 	},
 }
