@@ -2,7 +2,6 @@
 
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null && echo -race)
-PACKAGES ?= ./...
 TESTFLAGS ?=
 # For make chaos. The seed 0 picks one.
 SEED ?= 0
@@ -19,24 +18,25 @@ build:
 	go build -o zkconsumer ./cmd/zkconsumer
 
 test: jars
-	@go test $(RACE) -timeout 14m $(TESTFLAGS) $(PACKAGES); status=$$?; \
+	@status=0; for module in . test; do go test -C $$module $(RACE) -timeout 14m $(TESTFLAGS) ./... || status=1; done; \
 	[ -n "$(RACE)" ] || echo "Left out: the race detector, which needs cgo and a C compiler."; \
-	go run ./internal/realcluster/prepare -report; \
+	go run -C test ./realcluster/prepare -report; \
 	exit $$status
 
 chaos: jars
-	go test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./internal/e2e/chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.moves=$(MOVES) -chaos.mutants $(TESTFLAGS)
+	go test -C test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.moves=$(MOVES) -chaos.mutants $(TESTFLAGS)
 
 bench:
 	go run -C bench . $(BENCHFLAGS)
 
 # Fetches the servers and compiles the Java drivers, once, so that no test waits for that.
 jars:
-	@go run ./internal/realcluster/prepare
+	@go run -C test ./realcluster/prepare
 
 lint:
 	go vet ./...
 	golangci-lint run
+	cd test && go vet ./... && golangci-lint run
 	cd bench && go vet ./... && golangci-lint run
 
 test-compose: build

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/realcluster"
+	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // console has the command-line consumers print a topic into a file.

@@ -31,3 +31,7 @@ require (
 require github.com/zkconsumer/zkconsumer v0.0.0
 
 replace github.com/zkconsumer/zkconsumer => ../
+
+require github.com/zkconsumer/zkconsumer/test v0.0.0
+
+replace github.com/zkconsumer/zkconsumer/test => ../test

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
-	"github.com/zkconsumer/zkconsumer/internal/realcluster"
+	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // The readers. Those in Go are named after their directories.

@@ -13,7 +13,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
-	"github.com/zkconsumer/zkconsumer/internal/realcluster"
+	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // commit times explicit commits in which each of 1,000 offsets has moved.

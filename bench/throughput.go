@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
-	"github.com/zkconsumer/zkconsumer/internal/realcluster"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // Columns that several cases have.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
 	"github.com/zkconsumer/zkconsumer/bench/internal/wire"
-	"github.com/zkconsumer/zkconsumer/internal/realcluster"
-	"github.com/zkconsumer/zkconsumer/internal/records"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // A batch has 200 messages, as the 0.8 producer's do, if they fit batchBytes.

@@ -7,15 +7,15 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
-	"github.com/zkconsumer/zkconsumer/internal/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/group/migrate"
+	"github.com/zkconsumer/zkconsumer/internal/group/zkmember"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
-	"github.com/zkconsumer/zkconsumer/internal/migrate"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zkmember"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
@@ -31,25 +31,25 @@ type backend struct {
 	cluster    *broker.Cluster
 }
 
-func openBackend(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
+func openBackend(ctx context.Context, s *config.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
 	if s.KafkaMembership {
 		return openKafka(ctx, s, log, m, events)
 	}
 	return openZooKeeper(ctx, s, log, m, events)
 }
 
-func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
-	storage := zkgroup.ZooKeeperStorage
+func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
+	storage := znodes.ZooKeeperStorage
 	switch {
 	case s.DualCommit:
-		storage = zkgroup.DualStorage
+		storage = znodes.DualStorage
 	case s.KafkaOffsets:
-		storage = zkgroup.KafkaStorage
+		storage = znodes.KafkaStorage
 	}
 	member, err := migrate.Open(ctx, storage, zkmember.Options{
 		ZooKeeper:       s.ZooKeeper(log),
-		Group:           zkgroup.Group(s.GroupID),
-		ConsumerID:      zkgroup.ConsumerID(s.GroupID, s.ConsumerID),
+		Group:           znodes.Group(s.GroupID),
+		ConsumerID:      znodes.ConsumerID(s.GroupID, s.ConsumerID),
 		Rule:            s.Rule(),
 		ExcludeInternal: s.ExcludeInternal,
 		ReleaseTimeout:  s.ReleaseTimeout,
@@ -66,7 +66,7 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 		if err != nil {
 			return nil, err
 		}
-		return zkgroup.BrokerAddrs(ctx, session, s.SecurityProtocol)
+		return znodes.BrokerAddrs(ctx, session, s.SecurityProtocol)
 	})
 	if err := checkAccess(ctx, s, cluster); err != nil {
 		cluster.Close()
@@ -77,9 +77,9 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
 	inKafka := kafkaStore(cluster, s, m, kafkaoffsets.Options{Sealed: member.Sealed})
 	switch storage {
-	case zkgroup.DualStorage:
+	case znodes.DualStorage:
 		store = kafkaoffsets.Dual{Kafka: inKafka, ZooKeeper: store}
-	case zkgroup.KafkaStorage:
+	case znodes.KafkaStorage:
 		store = inKafka
 	}
 	member.Start(migrate.Sides{
@@ -96,28 +96,28 @@ func openZooKeeper(ctx context.Context, s *settings.Settings, log *slog.Logger, 
 // checkAccess fails if the brokers refuse the member's password or certificate,
 // or it theirs. Such a member would claim partitions that it can never read.
 // Brokers that are merely down are waited for later.
-func checkAccess(ctx context.Context, s *settings.Settings, cluster *broker.Cluster) error {
+func checkAccess(ctx context.Context, s *config.Settings, cluster *broker.Cluster) error {
 	if opts := s.Broker(nil); opts.TLS == nil && opts.SASL.Mechanism == "" {
 		return nil
 	}
-	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, zkgroup.ErrNoListener) {
+	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, znodes.ErrNoListener) {
 		return fmt.Errorf("connect to the brokers: %w", err)
 	}
 	return nil
 }
 
-func openKafka(ctx context.Context, s *settings.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
+func openKafka(ctx context.Context, s *config.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
 	cluster := broker.NewCluster(s.Broker(log), broker.Seeds(s.BootstrapServers...))
 	if err := cluster.Ping(ctx, bootstrapPatience); err != nil {
 		cluster.Close()
 		return backend{}, fmt.Errorf("connect to bootstrap.servers: %w", err)
 	}
-	member := kafkagroup.New(cluster, coordinatorOptions(s, log, m), events)
+	member := kafkamember.New(cluster, coordinatorOptions(s, log, m), events)
 	return backend{membership: member, store: kafkaStore(cluster, s, m, kafkaoffsets.Options{Member: member}), cluster: cluster}, nil
 }
 
-func coordinatorOptions(s *settings.Settings, log *slog.Logger, m *meters.Set) kafkagroup.Options {
-	return kafkagroup.Options{
+func coordinatorOptions(s *config.Settings, log *slog.Logger, m *meters.Set) kafkamember.Options {
+	return kafkamember.Options{
 		GroupID:           s.GroupID,
 		Strategies:        []string{string(s.Strategy)},
 		SessionTimeout:    s.SessionTimeout,
@@ -132,7 +132,7 @@ func coordinatorOptions(s *settings.Settings, log *slog.Logger, m *meters.Set) k
 }
 
 // kafkaStore completes opts from the settings.
-func kafkaStore(cluster *broker.Cluster, s *settings.Settings, m *meters.Set, opts kafkaoffsets.Options) group.Store {
+func kafkaStore(cluster *broker.Cluster, s *config.Settings, m *meters.Set, opts kafkaoffsets.Options) group.Store {
 	opts.GroupID, opts.Timeout = s.GroupID, s.OffsetsTimeout
 	opts.Retries, opts.Backoff = s.OffsetsCommitRetries, s.OffsetsBackoff
 	return m.CountKafkaCommits(kafkaoffsets.NewStore(cluster, opts))

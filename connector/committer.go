@@ -118,7 +118,7 @@ func (w *committer) automatic(ctx context.Context, held []*holding, which scope)
 			return nil
 		}
 		// An offset that cannot be read is judged by what this member last saw.
-		present, unread := w.store.Read(ctx, forward)
+		present, unread := group.Offsets(w.store.Read(ctx, forward))
 		for claim, wr := range writes {
 			if offset, ok := present[claim.TopicPartition]; ok {
 				wr.offset = max(wr.offset, offset)
@@ -141,9 +141,9 @@ func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, ref
 	if len(writes) == 0 {
 		return written
 	}
-	offsets := make(map[*group.Claim]int64, len(writes))
+	offsets := make(map[*group.Claim]kafka.Position, len(writes))
 	for claim, wr := range writes {
-		offsets[claim] = wr.offset
+		offsets[claim] = kafka.Position{Offset: wr.offset}
 	}
 	failed := w.store.Commit(ctx, offsets)
 	for claim, wr := range writes {

@@ -6,10 +6,11 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"net"
 
 	metrics "github.com/rcrowley/go-metrics"
 
-	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -30,6 +31,9 @@ type Config struct {
 	// Trouble that lasts is told again every 10 s or so. Calls come in order, on
 	// a goroutine that holds nothing up, and may call any method.
 	OnError func(error)
+	// Dial, if set, opens every connection to ZooKeeper and the brokers, for
+	// example through a tunnel. TLS and SASL run on top of what it returns.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// The next three are the rebalance listener. Each gets only the partitions
 	// that come or go, in order, and never none. They run one at a time, on a
@@ -53,7 +57,7 @@ type Config struct {
 	// be reading them, and commits for them are refused. Its context ends at shutdown.
 	OnLost func(context.Context, []stream.TopicPartition)
 
-	props settings.Props
+	props config.Props
 }
 
 // NewConfig returns a Config with zookeeper.connect and group.id set. An empty
@@ -91,7 +95,7 @@ func collectLoadOptions(options []LoadOption) (o loadOptions) {
 // syntax, so that Set can still complete or correct what the file says; Create
 // checks the values, and names the line of each bad one.
 func LoadConfig(path string, options ...LoadOption) (*Config, error) {
-	props, err := settings.Load(path, collectLoadOptions(options).prefix)
+	props, err := config.Load(path, collectLoadOptions(options).prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func LoadConfig(path string, options ...LoadOption) (*Config, error) {
 
 // ReadConfig is LoadConfig for properties that are not in a file.
 func ReadConfig(r io.Reader, options ...LoadOption) (*Config, error) {
-	props, err := settings.Read(r, "", collectLoadOptions(options).prefix)
+	props, err := config.Read(r, "", collectLoadOptions(options).prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +115,7 @@ func ReadConfig(r io.Reader, options ...LoadOption) (*Config, error) {
 // the property can never have is an error and changes nothing. An unknown key
 // is kept for Get, and has no other effect.
 func (c *Config) Set(key, value string) error {
-	if err := settings.Check(key, value); err != nil {
+	if err := config.Check(key, value); err != nil {
 		return err
 	}
 	c.props = c.props.With(key, value)
@@ -132,9 +136,11 @@ func (c Config) String() string { return c.props.String() }
 // LogValue makes log/slog print what String returns.
 func (c Config) LogValue() slog.Value { return slog.StringValue(c.String()) }
 
-func (c *Config) resolve() (settings.Settings, []settings.Warning, error) {
+func (c *Config) resolve() (config.Settings, []config.Warning, error) {
 	if c == nil {
-		return settings.Settings{}, nil, errors.New("the Config is nil: make one with LoadConfig or NewConfig")
+		return config.Settings{}, nil, errors.New("the Config is nil: make one with LoadConfig or NewConfig")
 	}
-	return settings.Resolve(c.props)
+	resolved, warnings, err := config.Resolve(c.props)
+	resolved.Dial = c.Dial
+	return resolved, warnings, err
 }

@@ -7,15 +7,16 @@ import (
 	"sync/atomic"
 
 	"github.com/zkconsumer/zkconsumer/fetchermgr"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 // ZookeeperConsumerConnector is one member of a consumer group. Make one with
 // [Create]. Its methods are safe for concurrent use.
 type ZookeeperConsumerConnector struct {
-	settings  settings.Settings
+	settings  config.Settings
 	log       *slog.Logger
 	meters    *meters.Set
 	backend   backend
@@ -24,6 +25,7 @@ type ZookeeperConsumerConnector struct {
 	committer *committer
 	listener  *listener
 	reporter  *reporter
+	problems  *problem.Board
 
 	// running ends when shutdown begins, and patient when it stops waiting for
 	// messages in hand. Done is closed when nothing is left running.
@@ -74,7 +76,8 @@ func Create(ctx context.Context, cfg *Config) (*ZookeeperConsumerConnector, erro
 	if c.meters, err = meters.Open(c.meterOptions(cfg)); err != nil {
 		return nil, err
 	}
-	events := group.Events{Wake: c.wake.fire, Report: c.reporter.report}
+	c.problems = problem.NewBoard(func(p problem.Problem) { c.reporter.report(&p) })
+	events := group.Events{Wake: c.wake.fire, Report: c.reporter.report, Problems: c.problems}
 	if c.backend, err = openBackend(ctx, &c.settings, c.log, c.meters, events); err != nil {
 		c.meters.Close()
 		return nil, err

@@ -3,7 +3,7 @@ package connector
 import (
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 // endsInterval is how stale the lag of a partition that is not fetched may get.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
@@ -14,7 +13,7 @@ import (
 // The steps of a change of owner, all on the loop's goroutine. A partition
 // comes by claim and open, and goes by handOver or lose.
 
-func (c *ZookeeperConsumerConnector) claim(want group.Shares) error {
+func (c *ZookeeperConsumerConnector) claim(want group.Assignment) error {
 	if len(want) == 0 {
 		return nil
 	}
@@ -42,15 +41,19 @@ func (c *ZookeeperConsumerConnector) open() error {
 		partitions[i] = claim.TopicPartition
 	}
 	ctx, cancel := c.step()
-	stored, failure := c.readOffsets(ctx, partitions)
+	stored := c.backend.store.Read(ctx, partitions)
 	cancel()
+	offsets, failure := group.Offsets(stored)
 
 	var opened []*holding
 	set := c.streamSet()
 	for _, claim := range unread {
-		offset, known := stored[claim.TopicPartition]
-		if !known {
+		if stored[claim.TopicPartition].Err != nil {
 			continue
+		}
+		offset, found := offsets[claim.TopicPartition]
+		if !found {
+			offset = noOffset
 		}
 		q, err := set.route(claim)
 		if err != nil {
@@ -75,42 +78,6 @@ func (c *ZookeeperConsumerConnector) open() error {
 
 // noOffset stands for a partition of which the store has nothing.
 const noOffset = -1
-
-// maxReads is about how many reads one round spends on finding the offsets that
-// cannot be read. A store that refuses all would otherwise get two per partition.
-const maxReads = 256
-
-// readOffsets returns each partition's offset or noOffset, and leaves out those
-// that cannot be read. It halves a failed read until the failures stand alone,
-// because a store cannot say that an offset is absent beside an error.
-func (c *ZookeeperConsumerConnector) readOffsets(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
-	known := map[kafka.TopicPartition]int64{}
-	reads := 0
-	var read func([]kafka.TopicPartition) error
-	read = func(partitions []kafka.TopicPartition) error {
-		reads++
-		stored, err := c.backend.store.Read(ctx, partitions)
-		var unknown []kafka.TopicPartition
-		for _, tp := range partitions {
-			if offset, ok := stored[tp]; ok {
-				known[tp] = offset
-			} else if err == nil {
-				known[tp] = noOffset
-			} else {
-				unknown = append(unknown, tp)
-			}
-		}
-		if len(unknown) > 1 && reads < maxReads && ctx.Err() == nil {
-			first, second := unknown[:len(unknown)/2], unknown[len(unknown)/2:]
-			if rand.IntN(2) == 0 { // or the same partitions would use up every round's reads
-				first, second = second, first
-			}
-			_, _ = read(first), read(second) // err already names the causes
-		}
-		return err
-	}
-	return known, read(partitions)
-}
 
 func (c *ZookeeperConsumerConnector) startingOffset(claim *group.Claim, stored int64) int64 {
 	switch {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 

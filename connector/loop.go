@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const (
@@ -56,7 +57,7 @@ func (cs claims) where(f func(*group.Claim) bool) []*group.Claim {
 }
 
 // beyond returns the claims that are not in shares, or not for the same stream.
-func (cs claims) beyond(shares group.Shares) []*group.Claim {
+func (cs claims) beyond(shares group.Assignment) []*group.Claim {
 	return cs.where(func(claim *group.Claim) bool {
 		n, ok := shares[claim.TopicPartition]
 		return !ok || n != claim.Stream
@@ -64,8 +65,8 @@ func (cs claims) beyond(shares group.Shares) []*group.Claim {
 }
 
 // lacking returns the part of shares that is not held.
-func (cs claims) lacking(shares group.Shares) group.Shares {
-	lacking := group.Shares{}
+func (cs claims) lacking(shares group.Assignment) group.Assignment {
+	lacking := group.Assignment{}
 	for tp, n := range shares {
 		if cs[tp] == nil {
 			lacking[tp] = n
@@ -146,10 +147,10 @@ func (c *ZookeeperConsumerConnector) round() error {
 		if err != nil {
 			return err
 		}
-		leaving := c.claims.beyond(target.Shares)
+		leaving := c.claims.beyond(target.Assignment)
 		if len(leaving) == 0 {
 			held := len(c.claims)
-			err := errors.Join(c.claim(c.claims.lacking(target.Shares)), c.open())
+			err := errors.Join(c.claim(c.claims.lacking(target.Assignment)), c.open())
 			changed = changed || len(c.claims) > held
 			c.observe(func(v *view) { v.served = v.served || !target.Pending })
 			return err
@@ -165,7 +166,7 @@ func (c *ZookeeperConsumerConnector) round() error {
 func (c *ZookeeperConsumerConnector) target() (group.Target, error) {
 	ctx, cancel := c.step()
 	defer cancel()
-	target, err := c.backend.membership.Target(ctx)
+	target, err := c.backend.membership.Reconcile(ctx)
 	c.observe(func(v *view) {
 		if v.failed = err != nil; !v.failed {
 			v.target = target
@@ -174,7 +175,7 @@ func (c *ZookeeperConsumerConnector) target() (group.Target, error) {
 	return target, err
 }
 
-// step returns the context for one exchange that shutdown may interrupt.
+// step returns the context for one exchange, which silence or shutdown may end.
 func (c *ZookeeperConsumerConnector) step() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.running, stepTimeout)
+	return retry.WithSilenceTimeout(c.running, stepTimeout)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
 	"github.com/zkconsumer/zkconsumer/stream"
@@ -82,5 +83,5 @@ func (c *ZookeeperConsumerConnector) Committed(ctx context.Context, partitions .
 	}
 	ctx, cancel := either(ctx, c.committer.open)
 	defer cancel()
-	return c.backend.store.Read(ctx, partitions)
+	return group.Offsets(c.backend.store.Read(ctx, partitions))
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 

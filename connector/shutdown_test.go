@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/faultproxy"
+	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 

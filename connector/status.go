@@ -80,7 +80,7 @@ func (c *ZookeeperConsumerConnector) Status() Status {
 		held[h.Claim().TopicPartition] = h.Claim()
 		lapsed = lapsed || !h.Claim().Lease().Valid()
 	}
-	status.Waiting = kafka.Sorted(held.lacking(v.target.Shares))
+	status.Waiting = kafka.Sorted(held.lacking(v.target.Assignment))
 	switch {
 	case c.running.Err() != nil:
 		status.State, status.Waiting = StateClosed, nil
@@ -88,7 +88,7 @@ func (c *ZookeeperConsumerConnector) Status() Status {
 		status.State = StateIdle
 	case !v.served || v.failed || v.target.Pending || lapsed:
 		status.State = StateJoining
-	case len(status.Waiting) > 0 || len(held.beyond(v.target.Shares)) > 0:
+	case len(status.Waiting) > 0 || len(held.beyond(v.target.Assignment)) > 0:
 		status.State = StateRebalancing
 	default:
 		status.State = StateStable

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/topicfilter"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -47,15 +47,15 @@ func checkTopic(topic string) error {
 	if strings.TrimSpace(topic) == "" {
 		return errors.New("a topic name is blank: name the topic to read")
 	}
-	if err := zkgroup.CheckTopic(topic); err != nil {
+	if err := znodes.CheckTopic(topic); err != nil {
 		return fmt.Errorf("%w; for a regular expression, use a stream.Whitelist", err)
 	}
 	return nil
 }
 
 func checkCount(count int) error {
-	if count < 1 || count > zkgroup.MaxStreams {
-		return fmt.Errorf("the stream count must be from 1 to %d, not %d", zkgroup.MaxStreams, count)
+	if count < 1 || count > znodes.MaxStreams {
+		return fmt.Errorf("the stream count must be from 1 to %d, not %d", znodes.MaxStreams, count)
 	}
 	return nil
 }

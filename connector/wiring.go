@@ -1,12 +1,12 @@
 package connector
 
 import (
-	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // What the fetchers, the queues and the meters need to know of the connector.
@@ -14,11 +14,12 @@ import (
 func (c *ZookeeperConsumerConnector) fetchOptions() feed.Options {
 	opts := c.settings.Feed(c.log)
 	opts.Report, opts.OnResponse = c.reporter.report, c.meters.Response
+	opts.Problems = c.problems
 	return opts
 }
 
-var ackModes = map[settings.AckMode]queue.AckMode{
-	settings.AckNext: queue.AckNext, settings.AckManual: queue.AckManual, settings.AckDelivery: queue.AckDelivery,
+var ackModes = map[config.AckMode]queue.AckMode{
+	config.AckNext: queue.AckNext, config.AckManual: queue.AckManual, config.AckDelivery: queue.AckDelivery,
 }
 
 func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
@@ -57,7 +58,7 @@ func (c *ZookeeperConsumerConnector) meterOptions(cfg *Config) meters.Options {
 func (c *ZookeeperConsumerConnector) measureStreams(set *streamSet) {
 	for topic, queues := range set.queues {
 		for n, q := range queues {
-			c.meters.AddQueue(topic, zkgroup.ThreadID(c.backend.membership.MemberID(), n), q.Len)
+			c.meters.AddQueue(topic, znodes.ThreadID(c.backend.membership.MemberID(), n), q.Len)
 		}
 	}
 }

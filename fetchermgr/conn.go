@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 const (

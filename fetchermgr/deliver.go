@@ -7,9 +7,9 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/feed"
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 // maxShare bounds what a broker can make us allocate for one partition, unless

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 var errNoLeader = errors.New("no broker is the leader")

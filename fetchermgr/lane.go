@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 // idlePause keeps a broker that answers polls early and empty from making us spin.

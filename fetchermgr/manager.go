@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 // Manager runs the fetchers of one connector. It is safe for concurrent use.
@@ -74,7 +74,7 @@ func withDefaults(o feed.Options, cluster *broker.Cluster) feed.Options {
 // Add starts fetching into sink, until the sink is closed, reset or failed. It
 // does not block, and does nothing after Close.
 func (m *Manager) Add(sink feed.Sink) {
-	p := &partition{TopicPartition: sink.Partition(), sink: sink, offset: sink.Start(), end: -1}
+	p := &partition{TopicPartition: sink.Partition(), sink: sink, offset: sink.Start().Offset, end: -1}
 	if p.offset < 0 {
 		p.seek = p.offset
 	}

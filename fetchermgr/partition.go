@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 // partition is the state of one sink. It is in one place at a time: a finder's

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 // Old brokers keep only the last mention of a topic, and a request's memory is reused.

@@ -11,10 +11,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 func TestMain(m *testing.M) {
@@ -137,11 +137,11 @@ type outcome struct {
 }
 
 func (s *sink) Partition() kafka.TopicPartition { return s.tp }
-func (s *sink) Start() int64                    { return s.start }
+func (s *sink) Start() kafka.Position           { return kafka.Position{Offset: s.start} }
 func (s *sink) Budget() *feed.Budget            { return &s.q.budget }
 func (s *sink) Closed() bool                    { return s.closed.Load() }
 func (s *sink) SetEnd(offset int64)             { s.end.Store(offset) }
-func (s *sink) Reset(to int64)                  { s.Fail(to, nil) }
+func (s *sink) Reset(jump feed.Jump)            { s.Fail(jump.To.Offset, nil) }
 
 func (s *sink) Fail(offset int64, err error) {
 	if s.outcome.Swap(&outcome{offset, err}) != nil {

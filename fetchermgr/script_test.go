@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 )
 
 const topic = "orders"

@@ -7,8 +7,9 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 func (f *fetcher) addSeeker(p *partition) {
@@ -61,7 +62,7 @@ func (f *fetcher) seekTo(end int64, parts []*partition) {
 		}
 		m.mu.Unlock()
 		if reset {
-			p.sink.Reset(to)
+			p.sink.Reset(feed.Jump{To: kafka.Position{Offset: to}})
 		}
 	}
 }

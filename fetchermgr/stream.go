@@ -1,6 +1,6 @@
 package fetchermgr
 
-import "github.com/zkconsumer/zkconsumer/internal/feed"
+import "github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 
 const (
 	// minProbe is the least asked of a partition whose backlog is unknown.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 const (

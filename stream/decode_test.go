@@ -4,8 +4,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 

@@ -8,9 +8,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -196,13 +197,13 @@ func TestMessageFinishedDuringTheCommitOfAResetLeavesNoHold(t *testing.T) {
 	p := r.own(0, 0)
 	r.push(0, 0, 1)
 	m := r.next(0, 0)
-	r.sink(0).Reset(50)
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 50}})
 	mark, _ := p.Done()
 	if err := m.Ack(); err != nil {
 		t.Fatal(err)
 	}
 	mark.Stored()
-	if s := r.sink(0); s.Closed() || s.Start() != 50 {
+	if s := r.sink(0); s.Closed() || s.Start().Offset != 50 {
 		t.Fatal("the partition is not fetched from 50, although its commit is through")
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records"
 )
 
 // Test for these with errors.Is.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records"
 )
 
 // Header is one header of a message: struct{ Key string; Value []byte }.

@@ -9,11 +9,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -177,7 +177,7 @@ func TestCorruptMessageHoldsUpOnlyItsPartition(t *testing.T) {
 		wantDone(t, p, 1)
 
 		time.Sleep(time.Second)
-		if again := r.sink(0); again == first || again.Start() != 1 {
+		if again := r.sink(0); again == first || again.Start().Offset != 1 {
 			t.Fatalf("it is not fetched again from 1")
 		}
 		r.push(0, 1, 3)
@@ -195,20 +195,20 @@ func TestResetFollowsQueuedChunksAndWaitsToBeStored(t *testing.T) {
 			t.Fatalf("held %v at %d, want it held at %d", held, mark.Offset, want)
 		}
 		mark.Stored()
-		if got := r.sink(0).Start(); got != want {
+		if got := r.sink(0).Start().Offset; got != want {
 			t.Fatalf("fetching from %d, want %d", got, want)
 		}
 	}
-	r.sink(0).Reset(10)
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 10}})
 	store(10)
 	r.push(0, 10, 11)
-	r.sink(0).Reset(50)
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 50}})
 	r.next(0, 10)
 	if _, err := r.Next(t.Context()); !errors.Is(err, stream.ErrTimeout) {
 		t.Fatal(err)
 	}
 	store(50)
-	r.sink(0).Reset(3)
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 3}})
 	store(3)
 	if want := [][2]int64{{kafka.Latest, 10}, {11, 50}, {50, 3}}; !slices.Equal(r.resets, want) {
 		t.Errorf("told of %v, want %v", r.resets, want)
@@ -232,8 +232,8 @@ func TestBudgetFollowsTheQueue(t *testing.T) {
 	if _, err := r.Next(t.Context()); !errors.Is(err, stream.ErrTimeout) || budget.Room() != 1000 {
 		t.Fatalf("a paused partition gave %v and left room for %d", err, budget.Room())
 	}
-	if p.SetPaused(false); r.sink(0).Start() != 1 {
-		t.Errorf("resumed at %d", r.sink(0).Start())
+	if p.SetPaused(false); r.sink(0).Start().Offset != 1 {
+		t.Errorf("resumed at %d", r.sink(0).Start().Offset)
 	}
 }
 

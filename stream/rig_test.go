@@ -10,11 +10,11 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 

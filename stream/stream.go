@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
-	"github.com/zkconsumer/zkconsumer/internal/records"
 )
 
 // KafkaStream is the messages of the partitions that one consumer thread owns.

@@ -11,8 +11,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 const (
@@ -32,7 +32,7 @@ type Entry struct {
 
 // Path returns the node that holds the offset, without any chroot.
 func (e Entry) Path() string {
-	return zkgroup.Group(e.Group).Offset(kafka.TopicPartition{Topic: e.Topic, Partition: e.Partition})
+	return znodes.Group(e.Group).Offset(kafka.TopicPartition{Topic: e.Topic, Partition: e.Partition})
 }
 
 func (e Entry) check() error {
@@ -126,12 +126,12 @@ func parseLine(line string) (Entry, error) {
 	parts := strings.Split(path, "/")
 	if len(parts) != 6 || parts[0] != "" || parts[1] != "consumers" || parts[3] != "offsets" {
 		hint := ""
-		if strings.HasPrefix(path, "/") && strings.Index(path, zkgroup.ConsumersPath+"/") > 0 {
+		if strings.HasPrefix(path, "/") && strings.Index(path, znodes.ConsumersPath+"/") > 0 {
 			hint = " (a chroot belongs in the connect string)"
 		}
 		return Entry{}, fmt.Errorf("%.100q is not an offset path; want %s%s", path, lineForm, hint)
 	}
-	partition, err := zkgroup.ParseNumber(parts[5])
+	partition, err := znodes.ParseNumber(parts[5])
 	if err != nil {
 		return Entry{}, fmt.Errorf("%.40q is not a partition number", parts[5])
 	}

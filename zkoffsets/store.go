@@ -10,8 +10,8 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 // safe for concurrent use. Its methods serve the connector: their parameter
 // types are internal to this module.
 type Store struct {
-	group   zkgroup.Group
+	group   znodes.Group
 	session func(context.Context) (*zksession.Session, error)
 
 	mu      sync.Mutex
@@ -40,46 +40,47 @@ var _ group.Store = (*Store)(nil)
 // NewStore returns the store of a group. session gives the member's current
 // ZooKeeper session; every claim made under an earlier one must be lost by then.
 func NewStore(groupID string, session func(context.Context) (*zksession.Session, error)) *Store {
-	return &Store{group: zkgroup.Group(groupID), session: session, present: map[kafka.TopicPartition]bool{}}
+	return &Store{group: znodes.Group(groupID), session: session, present: map[kafka.TopicPartition]bool{}}
 }
 
 // Expires reports false: an offset stays until someone deletes it.
 func (s *Store) Expires() bool { return false }
 
-// Read returns the stored offsets. It leaves out partitions that have none or a
-// negative one. Each damaged node is named in the error, beside the good offsets.
-func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
+// Read returns the stored offsets. A negative one counts as none, and a damaged
+// node is an error of its partition alone.
+func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
 	session, err := s.session(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read offsets: %w", err)
+		return group.Unread(partitions, fmt.Errorf("read offsets: %w", err))
 	}
 	paths := s.paths(partitions)
-	offsets := make(map[kafka.TopicPartition]int64, len(partitions))
-	var damage []error
-	var unread error // one stands for all, as they tend to share their cause
+	stored := make(map[kafka.TopicPartition]group.Stored, len(partitions))
 	for i, node := range session.GetAll(ctx, paths) {
 		s.setPresent(partitions[i], node.Err == nil)
-		if node.Err != nil {
-			if unread == nil && !errors.Is(node.Err, zksession.ErrNoNode) {
-				unread = node.Err
-			}
-			continue
-		}
-		offset, err := zkgroup.DecodeOffset(node.Data)
-		if err != nil {
-			damage = append(damage, fmt.Errorf("%s: %w", paths[i], err))
-		} else if offset >= 0 {
-			offsets[partitions[i]] = offset
-		}
+		stored[partitions[i]] = decode(paths[i], node.Data, node.Err)
 	}
-	return offsets, errors.Join(append(damage, unread)...)
+	return stored
+}
+
+func decode(path string, data []byte, err error) group.Stored {
+	switch {
+	case errors.Is(err, zksession.ErrNoNode):
+		return group.Stored{}
+	case err != nil:
+		return group.Stored{Err: err}
+	}
+	offset, err := znodes.DecodeOffset(data)
+	if err != nil {
+		return group.Stored{Err: fmt.Errorf("%s: %w", path, err)}
+	}
+	return group.Stored{Position: kafka.Position{Offset: offset}, Found: offset >= 0}
 }
 
 // Commit writes offsets in as few requests as it can and returns the reason for
 // each that is not known to be written. ZooKeeper itself refuses the write for
 // a partition that was released or claimed by another since: that claim is then
 // lost. Others writing or deleting the offset node do not end a claim.
-func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[*group.Claim]error {
+func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
 	failed := map[*group.Claim]error{}
 	if len(offsets) == 0 {
 		return failed
@@ -96,8 +97,8 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 				failed[c] = group.ErrNotOwner
 			case sessionErr != nil:
 				failed[c] = sessionErr
-			case offsets[c] < 0:
-				failed[c] = fmt.Errorf("the offset %d is negative", offsets[c])
+			case offsets[c].Offset < 0:
+				failed[c] = fmt.Errorf("the offset %d is negative", offsets[c].Offset)
 			default:
 				return false
 			}
@@ -113,12 +114,12 @@ func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[
 // attempt commits for claims once, records each outcome in failed, and returns
 // the claims worth another try. Repeating a write is safe as it is fenced anew.
 func (s *Store) attempt(ctx context.Context, session *zksession.Session, claims []*group.Claim,
-	offsets map[*group.Claim]int64, failed map[*group.Claim]error,
+	offsets map[*group.Claim]kafka.Position, failed map[*group.Claim]error,
 ) (again []*group.Claim) {
 	missing := s.prepare(ctx, session, claims)
 	groups := make([][]zksession.Op, len(claims))
 	for i, c := range claims {
-		tp, data := c.TopicPartition, zkgroup.EncodeOffset(offsets[c])
+		tp, data := c.TopicPartition, znodes.EncodeOffset(offsets[c].Offset)
 		write := zksession.SetOp(s.group.Offset(tp), data, zksession.AnyVersion)
 		if _, ok := missing[tp]; ok {
 			write = zksession.CreateOp(s.group.Offset(tp), data, zksession.Persistent)
@@ -178,7 +179,7 @@ func (s *Store) prepare(ctx context.Context, session *zksession.Session, claims 
 }
 
 func fenced(err error) bool {
-	at := zksession.Culprit(err)
+	at := zksession.FailedOp(err)
 	return at >= 0 && at < fenceOps && (errors.Is(err, zksession.ErrNoNode) || errors.Is(err, zksession.ErrBadVersion))
 }
 

@@ -12,16 +12,16 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/zkconsumer/zkconsumer/internal/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const billing zkgroup.Group = "billing"
+const billing znodes.Group = "billing"
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -74,7 +74,7 @@ func (m *member) claim(partition int) *group.Claim {
 }
 
 func (m *member) commit(c *group.Claim, offset int64) error {
-	return m.Commit(m.t.Context(), map[*group.Claim]int64{c: offset})[c]
+	return m.Commit(m.t.Context(), map[*group.Claim]kafka.Position{c: {Offset: offset}})[c]
 }
 
 func (m *member) wantStored(partition int, want string) {
@@ -113,7 +113,7 @@ func TestFence(t *testing.T) {
 			check(t, m.server.Delete(owner))
 			successor(t, join(t, m.server))
 
-			failed := m.Commit(t.Context(), map[*group.Claim]int64{taken: 6, kept: 7})
+			failed := m.Commit(t.Context(), map[*group.Claim]kafka.Position{taken: {Offset: 6}, kept: {Offset: 7}})
 			if len(failed) != 1 || !errors.Is(failed[taken], group.ErrNotOwner) || !taken.Lost() || kept.Lost() {
 				t.Fatalf("failed %v; lost %v and %v", failed, taken.Lost(), kept.Lost())
 			}
@@ -144,7 +144,7 @@ func TestFailuresThatKeepTheClaim(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := m.Commit(ctx, map[*group.Claim]int64{c: 1})[c]; !errors.Is(err, context.Canceled) || c.Lost() {
+	if err := m.Commit(ctx, map[*group.Claim]kafka.Position{c: {Offset: 1}})[c]; !errors.Is(err, context.Canceled) || c.Lost() {
 		t.Errorf("lost %v: %v", c.Lost(), err)
 	}
 	m.wantStored(0, "")
@@ -165,10 +165,10 @@ func TestLostReplyIsRetried(t *testing.T) {
 
 func TestLargeCommitsTakeFewTransactions(t *testing.T) {
 	m := firstMember(t)
-	offsets := map[*group.Claim]int64{}
+	offsets := map[*group.Claim]kafka.Position{}
 	var paths []string
 	for p := range 1000 {
-		offsets[m.claim(p)] = int64(p)
+		offsets[m.claim(p)] = kafka.Position{Offset: int64(p)}
 		paths = append(paths, billing.Offset(orders(p)))
 	}
 	for _, round := range []string{"first", "second"} {
@@ -197,7 +197,7 @@ func TestReadNamesDamageBesideGoodOffsets(t *testing.T) {
 		check(t, m.server.Put(billing.Offset(orders(p)), []byte(data)))
 		partitions = append(partitions, orders(p))
 	}
-	got, err := m.Read(t.Context(), partitions)
+	got, err := group.Offsets(m.Read(t.Context(), partitions))
 	if want := map[kafka.TopicPartition]int64{orders(0): 0, orders(1): 1<<63 - 1}; !maps.Equal(got, want) || err == nil {
 		t.Fatalf("%v, %v", got, err)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 )
 
 // script is one script's cluster. It is the cluster's connectortest.TB.

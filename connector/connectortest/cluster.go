@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/fakekafka"
-	"github.com/zkconsumer/zkconsumer/internal/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 )
 
 // TB is the part of [testing.TB] that a Cluster uses.

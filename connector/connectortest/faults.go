@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 )
 
 // ExpireSession ends the ZooKeeper session of the member that was created from

@@ -3,12 +3,12 @@ package connectortest
 import (
 	"fmt"
 
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // Members returns the consumer ids that are registered in a group, sorted.
 func (c *Cluster) Members(group string) []string {
-	return c.zk.Children(zkgroup.Group(group).IDs())
+	return c.zk.Children(znodes.Group(group).IDs())
 }
 
 // Owners returns, for each partition of a topic that is owned, the consumer id
@@ -17,8 +17,8 @@ func (c *Cluster) Owners(group, topic string) map[int32]string {
 	c.tb.Helper()
 	owners := map[int32]string{}
 	for _, p := range c.partitions(topic) {
-		if thread, ok := c.zk.Get(zkgroup.Group(group).Owner(partitionOf(topic, p))); ok {
-			owners[p], _, _ = zkgroup.SplitThreadID(string(thread))
+		if thread, ok := c.zk.Get(znodes.Group(group).Owner(partitionOf(topic, p))); ok {
+			owners[p], _, _ = znodes.SplitThreadID(string(thread))
 		}
 	}
 	return owners
@@ -30,8 +30,8 @@ func (c *Cluster) Offsets(group, topic string) map[int32]int64 {
 	c.tb.Helper()
 	offsets := map[int32]int64{}
 	for _, p := range c.partitions(topic) {
-		if data, ok := c.zk.Get(zkgroup.Group(group).Offset(partitionOf(topic, p))); ok {
-			offset, err := zkgroup.DecodeOffset(data)
+		if data, ok := c.zk.Get(znodes.Group(group).Offset(partitionOf(topic, p))); ok {
+			offset, err := znodes.DecodeOffset(data)
 			if c.check(err) {
 				offsets[p] = offset
 			}
@@ -48,7 +48,7 @@ func (c *Cluster) SetOffset(group, topic string, partition int32, offset int64) 
 	if _, _, err := c.kafka.Bounds(tp); !c.check(err) {
 		return
 	}
-	if err := c.zk.Put(zkgroup.Group(group).Offset(tp), zkgroup.EncodeOffset(offset)); err != nil {
+	if err := c.zk.Put(znodes.Group(group).Offset(tp), znodes.EncodeOffset(offset)); err != nil {
 		c.check(fmt.Errorf("set an offset of group %q: %w", group, err))
 	}
 }

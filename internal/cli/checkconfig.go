@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/settings"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 )
 
 type checkConfigFlags struct {
@@ -21,10 +21,10 @@ type checkConfigFlags struct {
 
 // configReport is the output of check-config --json.
 type configReport struct {
-	Valid    bool                     `json:"valid"`
-	Settings []settings.Value         `json:"settings"`
-	Warnings []settings.Warning       `json:"warnings"`
-	Errors   []settings.PropertyError `json:"errors"`
+	Valid    bool                   `json:"valid"`
+	Settings []config.Value         `json:"settings"`
+	Warnings []config.Warning       `json:"warnings"`
+	Errors   []config.PropertyError `json:"errors"`
 }
 
 func newCheckConfigCommand() *cobra.Command {
@@ -57,13 +57,13 @@ func (f *checkConfigFlags) run(cmd *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	report := settings.Explain(props)
+	report := config.Explain(props)
 	if f.asJSON {
 		err = printJSON(cmd.OutOrStdout(), configReport{
 			Valid:    len(report.Problems) == 0,
-			Settings: append([]settings.Value{}, report.Values...),
-			Warnings: append([]settings.Warning{}, report.Warnings...),
-			Errors:   append([]settings.PropertyError{}, report.Problems...),
+			Settings: append([]config.Value{}, report.Values...),
+			Warnings: append([]config.Warning{}, report.Warnings...),
+			Errors:   append([]config.PropertyError{}, report.Problems...),
 		})
 	} else {
 		err = printConfigReport(cmd.OutOrStdout(), report)
@@ -75,18 +75,18 @@ func (f *checkConfigFlags) run(cmd *cobra.Command, path string) error {
 		return report.Problems
 	}
 	for _, w := range report.Warnings {
-		if f.strict && w.Kind != settings.Unknown {
+		if f.strict && w.Kind != config.Unknown {
 			return errors.New("the configuration has warnings, and --strict is set")
 		}
 	}
 	return nil
 }
 
-func (f *checkConfigFlags) load(stdin io.Reader, path string) (props settings.Props, err error) {
+func (f *checkConfigFlags) load(stdin io.Reader, path string) (props config.Props, err error) {
 	if path == "-" {
-		props, err = settings.Read(stdin, "", f.prefix)
+		props, err = config.Read(stdin, "", f.prefix)
 	} else {
-		props, err = settings.Load(path, f.prefix)
+		props, err = config.Load(path, f.prefix)
 	}
 	if err != nil {
 		return props, err
@@ -101,7 +101,7 @@ func (f *checkConfigFlags) load(stdin io.Reader, path string) (props settings.Pr
 	return props, nil
 }
 
-func printConfigReport(w io.Writer, report settings.Report) error {
+func printConfigReport(w io.Writer, report config.Report) error {
 	lines := []string{"PROPERTY\tFROM\tVALUE"}
 	for _, v := range report.Values {
 		from := "--set"

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/config"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // clusterFlags are the flags that say where a cluster is and how to reach it.
@@ -65,9 +65,9 @@ func (f *clusterFlags) within(ctx context.Context, work func(context.Context) er
 }
 
 // properties returns --command-config, with the addresses from the flags on top.
-func (f *clusterFlags) properties() (props settings.Props, err error) {
+func (f *clusterFlags) properties() (props config.Props, err error) {
 	if f.commandConfig != "" {
-		if props, err = settings.Load(f.commandConfig, ""); err != nil {
+		if props, err = config.Load(f.commandConfig, ""); err != nil {
 			return props, err
 		}
 	}
@@ -81,7 +81,7 @@ func (f *clusterFlags) properties() (props settings.Props, err error) {
 }
 
 // resolve returns the settings that the flags stand for.
-func (f *clusterFlags) resolve() (*settings.Settings, error) {
+func (f *clusterFlags) resolve() (*config.Settings, error) {
 	props, err := f.properties()
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (f *clusterFlags) resolve() (*settings.Settings, error) {
 	if _, ok := props.Get("client.id"); !ok {
 		props = props.With("client.id", "zkconsumer")
 	}
-	s, _, err := settings.ResolveWithoutGroup(props)
+	s, _, err := config.ResolveWithoutGroup(props)
 	// A tool holds no ephemeral node, so a long session costs nothing, and it
 	// gives a busy server time for a large transaction.
 	s.ZKSessionTimeout = max(s.ZKSessionTimeout, 30*time.Second)
@@ -108,7 +108,7 @@ var (
 	errNoAddress   = errors.New("--zookeeper or --bootstrap-server is required")
 )
 
-func hasAddress(props settings.Props) bool {
+func hasAddress(props config.Props) bool {
 	_, zookeeper := props.Get("zookeeper.connect")
 	_, bootstrap := props.Get("bootstrap.servers")
 	return zookeeper || bootstrap
@@ -116,7 +116,7 @@ func hasAddress(props settings.Props) bool {
 
 // connection is the way to a cluster.
 type connection struct {
-	settings *settings.Settings
+	settings *config.Settings
 	zk       *zksession.Session // nil if only brokers were named
 	brokers  *broker.Cluster    // contacted at its first use
 }
@@ -131,7 +131,7 @@ func (f *clusterFlags) connect(ctx context.Context) (*connection, error) {
 	return dial(ctx, s, f.bootstrap)
 }
 
-func dial(ctx context.Context, s *settings.Settings, bootstrap string) (c *connection, err error) {
+func dial(ctx context.Context, s *config.Settings, bootstrap string) (c *connection, err error) {
 	c = &connection{settings: s}
 	seeds := broker.Seeds(s.BootstrapServers...)
 	if !s.KafkaMembership {
@@ -142,7 +142,7 @@ func dial(ctx context.Context, s *settings.Settings, bootstrap string) (c *conne
 			if bootstrap != "" {
 				return splitList(bootstrap), nil
 			}
-			return zkgroup.BrokerAddrs(ctx, c.zk, s.SecurityProtocol)
+			return znodes.BrokerAddrs(ctx, c.zk, s.SecurityProtocol)
 		}
 	}
 	c.brokers = broker.NewCluster(s.Broker(nil), seeds)

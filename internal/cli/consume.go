@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/console"
+	"github.com/zkconsumer/zkconsumer/internal/cli/console"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -152,7 +152,7 @@ func (f *consumeFlags) printer(cmd *cobra.Command) (console.Printer, error) {
 	return p, err
 }
 
-func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (settings.Props, error) {
+func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (config.Props, error) {
 	props, err := f.memberProperties()
 	if err != nil {
 		return props, err
@@ -183,7 +183,7 @@ func refuse(cmd *cobra.Command, format string, args ...any) error {
 	return exitStatus(1)
 }
 
-func (f *consumeFlags) subscription(cmd *cobra.Command, s *settings.Settings) (group.Subscription, error) {
+func (f *consumeFlags) subscription(cmd *cobra.Command, s *config.Settings) (group.Subscription, error) {
 	expr := cmp.Or(f.topic, f.whitelist, f.blacklist)
 	sub := wildcard(expr, f.blacklist != "")
 	switch given := cmd.Flags().Changed; {
@@ -197,7 +197,7 @@ func (f *consumeFlags) subscription(cmd *cobra.Command, s *settings.Settings) (g
 		return sub, errors.New("--delete-consumer-offsets cannot delete offsets that are in Kafka: use zkconsumer offsets reset")
 	case f.topic != "" && s.KafkaMembership:
 		sub.Pattern = group.Static
-		return sub, zkgroup.CheckTopic(f.topic)
+		return sub, znodes.CheckTopic(f.topic)
 	}
 	_, err := chooseTopics(nil, sub, false)
 	return sub, err
@@ -213,7 +213,7 @@ func (f *consumeFlags) prepare(ctx context.Context, c *connection, m *member, su
 	if err != nil {
 		return err
 	}
-	switch g := zkgroup.Group(m.settings.GroupID); {
+	switch g := znodes.Group(m.settings.GroupID); {
 	case c.zk == nil || m.prefix != "":
 	case f.deleteOffsets:
 		if err := deleteIdleGroup(ctx, c.zk, g); err != nil {

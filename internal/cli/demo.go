@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/zkconsumer/zkconsumer/internal/demo"
+	"github.com/zkconsumer/zkconsumer/internal/cli/demo"
 )
 
 func newDemoCommand() *cobra.Command {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
-	"github.com/zkconsumer/zkconsumer/internal/kafkagroup"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 type groupsFlags struct {
@@ -105,16 +105,16 @@ func (f *groupsFlags) action(cmd *cobra.Command) (func(context.Context, *cobra.C
 
 func listGroups(ctx context.Context, op *operator) ([]string, error) {
 	if op.ZK == nil {
-		return kafkagroup.List(ctx, op.Brokers)
+		return kafkamember.List(ctx, op.Brokers)
 	}
-	return zkgroup.Groups(ctx, op.ZK)
+	return znodes.Groups(ctx, op.ZK)
 }
 
 func (f *groupsFlags) printList(ctx context.Context, cmd *cobra.Command, op *operator) error {
 	names, err := listGroups(ctx, op)
 	if err == nil && op.ZK != nil && f.bootstrap != "" {
 		var more []string
-		more, err = kafkagroup.List(ctx, op.Brokers)
+		more, err = kafkamember.List(ctx, op.Brokers)
 		names = slices.Compact(slices.Sorted(slices.Values(append(names, more...))))
 	}
 	if err != nil && len(names) == 0 {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupedit"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 type deletionReport struct {
@@ -40,7 +40,7 @@ func (f *groupsFlags) deleteGroups(ctx context.Context, cmd *cobra.Command, op *
 		if slices.Contains(groups[:i], g) {
 			continue
 		}
-		d, err := groupedit.PlanDeletion(ctx, op.ZK, zkgroup.Group(g), f.topic)
+		d, err := groupedit.PlanDeletion(ctx, op.ZK, znodes.Group(g), f.topic)
 		if err == nil && !f.dryRun {
 			if !f.asJSON && len(d.Offsets) > 0 {
 				notef(cmd, "# offsets to be deleted; zkconsumer offsets import takes these lines\n%s", strings.Join(d.Offsets, "\n"))

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 )
 
 // errLagExceeded is the exit status for --max-lag, which monitoring can tell from a failure.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 )
 
 func TestLagWatchOutlastsOutages(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/topicfilter"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // cleanupTimeout bounds the deletion of a temporary group.
@@ -44,9 +44,9 @@ func (f *memberFlags) registerMember(cmd *cobra.Command) {
 }
 
 // memberProperties returns the file, with the flags of registerMember on top.
-func (f *memberFlags) memberProperties() (settings.Props, error) {
+func (f *memberFlags) memberProperties() (config.Props, error) {
 	if f.zookeeper != "" && f.bootstrap != "" {
-		return settings.Props{}, errors.New("give --zookeeper or --bootstrap-server, not both: they are different ways to be in a group")
+		return config.Props{}, errors.New("give --zookeeper or --bootstrap-server, not both: they are different ways to be in a group")
 	}
 	props, err := f.properties()
 	if err != nil {
@@ -80,8 +80,8 @@ func (f *memberFlags) memberProperties() (settings.Props, error) {
 // member is a command's place in a group, from before it joins until it has left.
 type member struct {
 	cmd      *cobra.Command
-	props    settings.Props
-	settings settings.Settings
+	props    config.Props
+	settings config.Settings
 	// prefix begins the id of a temporary group. It is empty for a given group.
 	prefix string
 	// reserved says that the temporary group's node is ours to delete.
@@ -90,13 +90,13 @@ type member struct {
 }
 
 // newMember checks the properties and prints their warnings. It contacts nothing.
-func newMember(cmd *cobra.Command, props settings.Props, temporaryPrefix string) (*member, error) {
+func newMember(cmd *cobra.Command, props config.Props, temporaryPrefix string) (*member, error) {
 	m := &member{cmd: cmd, props: props}
 	if _, given := props.Get("group.id"); !given {
 		m.prefix = temporaryPrefix
 		m.pickGroup()
 	}
-	s, warnings, err := settings.Resolve(m.props)
+	s, warnings, err := config.Resolve(m.props)
 	for _, w := range warnings {
 		if w.Level() >= slog.LevelWarn {
 			notef(cmd, "zkconsumer: warning: %s", w)
@@ -129,7 +129,7 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 	}
 	defer c.close()
 	if c.zk != nil {
-		if _, err := zkgroup.BrokerAddrs(ctx, c.zk, m.settings.SecurityProtocol); err != nil {
+		if _, err := znodes.BrokerAddrs(ctx, c.zk, m.settings.SecurityProtocol); err != nil {
 			return err
 		}
 	}
@@ -154,11 +154,11 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 // reserve creates the temporary group's node, under another id if that one is
 // taken, so that leave never deletes somebody else's group.
 func (m *member) reserve(ctx context.Context, zk *zksession.Session) error {
-	if err := zk.EnsurePath(ctx, zkgroup.ConsumersPath); err != nil {
+	if err := zk.EnsurePath(ctx, znodes.ConsumersPath); err != nil {
 		return err
 	}
 	for {
-		err := zk.Create(ctx, zkgroup.Group(m.settings.GroupID).Root(), nil, zksession.Persistent)
+		err := zk.Create(ctx, znodes.Group(m.settings.GroupID).Root(), nil, zksession.Persistent)
 		if !errors.Is(err, zksession.ErrNodeExists) {
 			m.reserved = err == nil
 			return err
@@ -182,7 +182,7 @@ func (m *member) leave() error {
 	zk, failure := zksession.Dial(ctx, m.settings.ZooKeeper(nil))
 	if failure == nil {
 		defer zk.Close()
-		failure = deleteIdleGroup(ctx, zk, zkgroup.Group(m.settings.GroupID))
+		failure = deleteIdleGroup(ctx, zk, znodes.Group(m.settings.GroupID))
 	}
 	if failure != nil {
 		warn(m.cmd, fmt.Errorf("the temporary group %s is left behind: %w", m.settings.GroupID, failure))
@@ -190,8 +190,8 @@ func (m *member) leave() error {
 	return err
 }
 
-func deleteIdleGroup(ctx context.Context, zk *zksession.Session, g zkgroup.Group) error {
-	members, err := zkgroup.Members(ctx, zk, g)
+func deleteIdleGroup(ctx context.Context, zk *zksession.Session, g znodes.Group) error {
+	members, err := znodes.Members(ctx, zk, g)
 	if err != nil {
 		return err
 	}

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupedit"
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/group/migrate"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/migrate"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // moveTimeout leaves room for slow handlers, a dead member's session and the
@@ -55,14 +55,14 @@ func (f *migrateFlags) attach(cmd *cobra.Command, work func(context.Context, mig
 			if op.ZK == nil {
 				return errNoZooKeeper
 			}
-			return work(ctx, migrate.Group{ID: zkgroup.Group(f.group), ZK: op.ZK, Brokers: op.Brokers})
+			return work(ctx, migrate.Group{ID: znodes.Group(f.group), ZK: op.ZK, Brokers: op.Brokers})
 		})
 	}
 	return cmd
 }
 
 func newSwitchCommand() *cobra.Command {
-	return moveCommand(zkgroup.InKafka, "under Kafka's coordinator", &cobra.Command{
+	return moveCommand(znodes.InKafka, "under Kafka's coordinator", &cobra.Command{
 		Use:   "switch",
 		Short: "Move a running group to Kafka's coordinator",
 		Long: `Make the members of a running group finish what is in hand, leave ZooKeeper, bring
@@ -76,7 +76,7 @@ partitions flow again. If it is interrupted, run it again, or run rollback.`,
 }
 
 func newRollbackCommand() *cobra.Command {
-	return moveCommand(zkgroup.InZooKeeper, "in ZooKeeper", &cobra.Command{
+	return moveCommand(znodes.InZooKeeper, "in ZooKeeper", &cobra.Command{
 		Use:   "rollback",
 		Short: "Move a switched group back to ZooKeeper",
 		Long: `Make the members of a switched group finish what is in hand, leave the coordinator,
@@ -90,7 +90,7 @@ returns once all partitions flow again. If it is interrupted, run it again.`,
 	})
 }
 
-func moveCommand(to zkgroup.Phase, where string, cmd *cobra.Command) *cobra.Command {
+func moveCommand(to znodes.Phase, where string, cmd *cobra.Command) *cobra.Command {
 	var f migrateFlags
 	dryRun := cmd.Flags().Bool("dry-run", false, "make the checks, and leave the group as it is")
 	f.attach(cmd, func(ctx context.Context, g migrate.Group) error {
@@ -101,7 +101,7 @@ func moveCommand(to zkgroup.Phase, where string, cmd *cobra.Command) *cobra.Comm
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Nothing stands in the way of the %s; this was a dry run.\n", cmd.Name())
 			return err
 		}
-		outcome, err := g.Move(ctx, to, func(phase zkgroup.Phase) { notef(cmd, "phase: %s", phase) })
+		outcome, err := g.Move(ctx, to, func(phase znodes.Phase) { notef(cmd, "phase: %s", phase) })
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/migrate"
+	"github.com/zkconsumer/zkconsumer/internal/group/migrate"
 )
 
 func newMigrateStatusCommand() *cobra.Command {

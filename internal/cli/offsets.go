@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupedit"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
 )
 
 func newOffsetsCommand() *cobra.Command {

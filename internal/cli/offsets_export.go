@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
-	"github.com/zkconsumer/zkconsumer/internal/safefile"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/admin/safefile"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 

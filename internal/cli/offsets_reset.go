@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/groupedit"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 var targetFlags = []string{"to-earliest", "to-latest", "to-offset", "shift-by", "to-datetime", "by-duration"}
@@ -153,7 +153,7 @@ func parseTopicPartitions(specs []string) (map[string][]int32, error) {
 		numbers, seen := topics[topic]
 		whole := !some || seen && numbers == nil
 		for name := range strings.SplitSeq(list, ",") {
-			n, err := zkgroup.ParseNumber(strings.TrimSpace(name))
+			n, err := znodes.ParseNumber(strings.TrimSpace(name))
 			if err != nil && some {
 				return nil, fmt.Errorf("--topic %q: %q is not a partition number", spec, name)
 			}

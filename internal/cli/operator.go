@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/groupview"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 const completionTimeout = 2 * time.Second
@@ -97,7 +97,7 @@ func (f *clusterFlags) completeNames(cmd *cobra.Command) {
 			if op.ZK == nil {
 				return op.Brokers.Topics(ctx)
 			}
-			return zkgroup.Topics(ctx, op.ZK)
+			return znodes.Topics(ctx, op.ZK)
 		},
 	} {
 		// This fails only for a flag that the command does not have.

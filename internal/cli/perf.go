@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/perf"
-	"github.com/zkconsumer/zkconsumer/internal/settings"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/cli/perf"
+	"github.com/zkconsumer/zkconsumer/internal/config"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -94,8 +94,8 @@ func (f *perfFlags) check() error {
 	switch {
 	case f.topic == "":
 		return errors.New("--topic is required")
-	case f.threads < 1 || f.threads > zkgroup.MaxStreams:
-		return fmt.Errorf("--threads must be from 1 to %d, not %d", zkgroup.MaxStreams, f.threads)
+	case f.threads < 1 || f.threads > znodes.MaxStreams:
+		return fmt.Errorf("--threads must be from 1 to %d, not %d", znodes.MaxStreams, f.threads)
 	case f.interval < 1:
 		return errors.New("--reporting-interval must be at least 1")
 	case f.messages < -1:
@@ -107,7 +107,7 @@ func (f *perfFlags) check() error {
 
 // consumerProperties lets flags and their defaults beat the file, as the JVM
 // tool does, and --consumer-property beat the defaults.
-func (f *perfFlags) consumerProperties(cmd *cobra.Command) (settings.Props, error) {
+func (f *perfFlags) consumerProperties(cmd *cobra.Command) (config.Props, error) {
 	props, err := f.memberProperties()
 	if err != nil {
 		return props, err

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/zkconsumer/zkconsumer/internal/console"
-	"github.com/zkconsumer/zkconsumer/internal/topicadmin"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/admin/topicadmin"
+	"github.com/zkconsumer/zkconsumer/internal/cli/console"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 type produceFlags struct {
@@ -119,7 +119,7 @@ func (f *produceFlags) check() error {
 	case f.retries < 0 || f.backoffMillis < 0 || f.partition < -1:
 		return errors.New("--message-send-max-retries, --retry-backoff-ms and --partition must not be negative")
 	}
-	if err := zkgroup.CheckTopic(f.topic); err != nil {
+	if err := znodes.CheckTopic(f.topic); err != nil {
 		return err
 	}
 	return f.configure(sarama.NewConfig())

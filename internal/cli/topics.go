@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/broker"
-	"github.com/zkconsumer/zkconsumer/internal/topicadmin"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
+	"github.com/zkconsumer/zkconsumer/internal/admin/topicadmin"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 type topicsFlags struct {
 	clusterFlags
 	list, create, ifNotExists, asJSON bool
-	topic                             zkgroup.NewTopic
+	topic                             znodes.NewTopic
 	config                            []string
 }
 
@@ -93,12 +93,12 @@ func (f *topicsFlags) printTopics(ctx context.Context, out io.Writer, c *connect
 
 func (f *topicsFlags) createTopic(ctx context.Context, out io.Writer, c *connection) (err error) {
 	if c.zk != nil {
-		err = zkgroup.CreateTopic(ctx, c.zk, f.topic)
+		err = znodes.CreateTopic(ctx, c.zk, f.topic)
 	} else if err = topicadmin.Create(ctx, c.brokers, f.topic); errors.Is(err, broker.ErrUnsupported) {
 		err = fmt.Errorf("%w; use --zookeeper", err)
 	}
 	created := err == nil
-	if !created && (!f.ifNotExists || !errors.Is(err, zkgroup.ErrTopicExists)) {
+	if !created && (!f.ifNotExists || !errors.Is(err, znodes.ErrTopicExists)) {
 		return err
 	}
 	if created {
@@ -125,9 +125,9 @@ func (c *connection) topics(ctx context.Context) ([]string, error) {
 	if c.zk == nil {
 		return c.brokers.Topics(ctx)
 	}
-	topics, err := zkgroup.Topics(ctx, c.zk)
+	topics, err := znodes.Topics(ctx, c.zk)
 	if err == nil && len(topics) == 0 {
-		_, err = zkgroup.Brokers(ctx, c.zk)
+		_, err = znodes.Brokers(ctx, c.zk)
 	}
 	return topics, err
 }

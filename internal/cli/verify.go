@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/zkconsumer/zkconsumer/internal/assign"
-	"github.com/zkconsumer/zkconsumer/internal/groupcheck"
-	"github.com/zkconsumer/zkconsumer/internal/zkgroup"
-	"github.com/zkconsumer/zkconsumer/internal/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupcheck"
+	"github.com/zkconsumer/zkconsumer/internal/group/assign"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 const verifyPause = 250 * time.Millisecond
@@ -68,11 +68,11 @@ func (f *verifyFlags) run(cmd *cobra.Command) (err error) {
 		f.timeout += f.wait
 	}
 	return f.operateZooKeeper(cmd.Context(), func(ctx context.Context, zk *zksession.Session) error {
-		if err := zkgroup.RequireInZooKeeper(ctx, zk, zkgroup.Group(f.group)); err != nil {
+		if err := znodes.RequireInZooKeeper(ctx, zk, znodes.Group(f.group)); err != nil {
 			return err
 		}
 		for deadline := time.Now().Add(f.wait); ; {
-			snapshot, err := groupcheck.Load(ctx, zk, zkgroup.Group(f.group))
+			snapshot, err := groupcheck.Load(ctx, zk, znodes.Group(f.group))
 			if err != nil {
 				return err
 			}

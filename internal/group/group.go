@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 // ErrNotOwner refuses a commit, ack or seek for a partition that this member
@@ -32,16 +33,16 @@ type Subscription struct {
 	Streams map[string]int
 }
 
-// Shares maps partitions to the number of the stream that reads each.
-type Shares map[kafka.TopicPartition]int
+// Assignment maps partitions to the number of the stream that reads each.
+type Assignment map[kafka.TopicPartition]int
 
 // Target is what a member should hold now.
 type Target struct {
-	Shares Shares
+	Assignment Assignment
 	// ReleaseTimeout bounds the wait for messages in hand from partitions that
-	// are no longer in Shares.
+	// are no longer in Assignment.
 	ReleaseTimeout time.Duration
-	// Pending says that the group has not yet told this member its share.
+	// Pending says that the group has not yet told this member its assignment.
 	Pending bool
 }
 
@@ -53,10 +54,12 @@ type Events struct {
 	Wake func()
 	// Report tells the application of trouble that the member goes on through.
 	Report func(error)
+	// Problems lists trouble for as long as it lasts. It may be nil.
+	Problems *problem.Board
 }
 
 // Membership decides who reads what. The connector's one loop calls Join and
-// then runs rounds: Target; Release for what it holds beyond the target, once
+// then runs rounds: Reconcile; Release for what it holds beyond the target, once
 // that is drained and committed; Claim for what it lacks. A round that fails
 // is run again after a pause. Only Partitions and MemberID are called from
 // other goroutines.
@@ -65,11 +68,13 @@ type Membership interface {
 	// in it. It fails on what waiting cannot mend, or when ctx ends. From then
 	// on the Membership gets back into the group by itself.
 	Join(ctx context.Context, sub Subscription) error
-	// Target returns the share to hold. It does not wait for other members.
-	Target(ctx context.Context) (Target, error)
+	// Reconcile mends the member's own standing with the group, such as a lost
+	// session or registration, and returns what it should hold now. It does not
+	// wait for other members.
+	Reconcile(ctx context.Context) (Target, error)
 	// Claim takes those of the wanted partitions that are free, and wakes the
 	// loop when others become so. Claims returned beside an error are held.
-	Claim(ctx context.Context, want Shares) ([]*Claim, error)
+	Claim(ctx context.Context, want Assignment) ([]*Claim, error)
 	// Release gives claims up, lost ones included. After an error the
 	// Membership finishes the job itself in a later round.
 	Release(ctx context.Context, claims []*Claim) error
@@ -84,13 +89,12 @@ type Membership interface {
 // Store keeps a group's offsets. An offset is always the next one to read.
 // It is safe for concurrent use; the connector makes one Commit at a time.
 type Store interface {
-	// Read returns the stored offsets, leaving out partitions that have none.
-	// Offsets returned beside an error are good, but then absence proves nothing.
-	Read(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error)
+	// Read has a result for every partition that is asked for.
+	Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]Stored
 	// Commit writes offsets and returns the reason for each one that is not
 	// known to be written. A claim that the fence refuses is marked lost, and
 	// its error matches ErrNotOwner.
-	Commit(ctx context.Context, offsets map[*Claim]int64) map[*Claim]error
+	Commit(ctx context.Context, offsets map[*Claim]kafka.Position) map[*Claim]error
 	// Expires reports whether offsets vanish unless they are written again.
 	Expires() bool
 }

@@ -16,8 +16,11 @@ var origin = time.Now()
 // It may lapse and be renewed any number of times, until it is ended.
 type Lease struct {
 	until atomic.Int64 // nanoseconds from origin
-	ctx   context.Context
-	end   context.CancelFunc
+	// onFakeClock is set under testing/synctest, where time can pass without any
+	// tick of the processor. Such a clock gives no monotonic reading.
+	onFakeClock bool
+	ctx         context.Context
+	end         context.CancelFunc
 
 	mu      sync.Mutex
 	renewed chan struct{}
@@ -26,7 +29,8 @@ type Lease struct {
 // NewLease returns a lease that is not valid until its first Renew.
 func NewLease() *Lease {
 	ctx, end := context.WithCancel(context.Background())
-	l := &Lease{ctx: ctx, end: end, renewed: make(chan struct{})}
+	now := time.Now()
+	l := &Lease{onFakeClock: now == now.Round(0), ctx: ctx, end: end, renewed: make(chan struct{})} //nolint:staticcheck // == sees the monotonic reading, which Equal ignores
 	l.until.Store(math.MinInt64)
 	return l
 }

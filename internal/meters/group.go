@@ -55,7 +55,7 @@ type countingStore struct {
 	written metrics.Meter
 }
 
-func (c countingStore) Commit(ctx context.Context, offsets map[*group.Claim]int64) map[*group.Claim]error {
+func (c countingStore) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
 	failed := c.Store.Commit(ctx, offsets)
 	c.written.Mark(int64(len(offsets) - len(failed)))
 	return failed

@@ -14,9 +14,9 @@ import (
 	metrics "github.com/rcrowley/go-metrics"
 	"go.uber.org/goleak"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 func TestMain(m *testing.M) {
@@ -39,7 +39,7 @@ func open(t *testing.T, opts Options) *Set {
 // oddStore refuses the partitions with odd numbers.
 type oddStore struct{ group.Store }
 
-func (oddStore) Commit(_ context.Context, offsets map[*group.Claim]int64) map[*group.Claim]error {
+func (oddStore) Commit(_ context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
 	failed := map[*group.Claim]error{}
 	for claim := range offsets {
 		if claim.Partition%2 == 1 {
@@ -61,7 +61,7 @@ func exercise(s *Set) {
 	s.Rebalanced(time.Second)
 	s.Refused(3)
 	s.Expired()
-	offsets := map[*group.Claim]int64{{TopicPartition: orders0}: 1, {TopicPartition: orders1}: 1}
+	offsets := map[*group.Claim]kafka.Position{{TopicPartition: orders0}: {Offset: 1}, {TopicPartition: orders1}: {Offset: 1}}
 	s.CountZooKeeperCommits(oddStore{}).Commit(context.Background(), offsets)
 	for range 2 {
 		s.CountKafkaCommits(oddStore{}).Commit(context.Background(), offsets)

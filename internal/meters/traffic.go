@@ -7,7 +7,7 @@ import (
 
 	metrics "github.com/rcrowley/go-metrics"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 type topicMeters struct{ messages, bytes metrics.Meter }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 // window is how many messages are verified at a time: few enough that their

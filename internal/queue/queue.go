@@ -15,9 +15,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 // The errors that package stream exports under the same names.
@@ -91,7 +91,7 @@ type Queue struct {
 	items      []item // items[first:] are queued
 	first      int
 	cursor     cursor
-	glance     group.Glance
+	leaseCache group.LeaseCache
 
 	busy      bool // a call has released the mutex to wait or decode
 	looping   bool // a Messages loop is running

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 // Visit receives messages of one run under the queue's mutex. It must copy
@@ -35,7 +35,7 @@ func (q *Queue) EndLoop() {
 func (q *Queue) Turn(ctx context.Context, visit Visit) error {
 	q.mu.Lock()
 	var err error
-	if c := &q.cursor; q.inStride() && ctx.Err() == nil && c.sink.live() && q.glance.Valid(c.sink.claim.Lease()) {
+	if c := &q.cursor; q.inStride() && ctx.Err() == nil && c.sink.live() && q.leaseCache.Valid(c.sink.claim.Lease()) {
 		c.sink.run.replaceInHand(c.records[c.pos].Offset)
 		visit(c.records[c.pos:c.pos+1], c.sink.run)
 		c.pos++

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
 // Run is a stretch of one ownership in which offsets only rise. A seek or a

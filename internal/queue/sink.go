@@ -3,9 +3,9 @@ package queue
 import (
 	"sync/atomic"
 
-	"github.com/zkconsumer/zkconsumer/internal/feed"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
 // sink is the feed.Sink of one partition. Closing it voids its queued items,
@@ -23,7 +23,7 @@ type sink struct {
 func (s *sink) live() bool { return !s.closed.Load() && !s.claim.Lost() }
 
 func (s *sink) Partition() kafka.TopicPartition { return s.claim.TopicPartition }
-func (s *sink) Start() int64                    { return s.start }
+func (s *sink) Start() kafka.Position           { return kafka.Position{Offset: s.start} }
 func (s *sink) Budget() *feed.Budget            { return &s.queue.budget }
 func (s *sink) Closed() bool                    { return !s.live() }
 func (s *sink) SetEnd(offset int64)             { s.run.partition.SetEnd(offset) }
@@ -40,8 +40,8 @@ func (s *sink) Fail(offset int64, err error) {
 
 // Reset waits behind chunks that are already queued: the broker may have
 // deleted those messages since, but they can still be delivered.
-func (s *sink) Reset(to int64) {
-	s.offer(item{sink: s, chunk: feed.Chunk{Next: to}, reset: true})
+func (s *sink) Reset(jump feed.Jump) {
+	s.offer(item{sink: s, chunk: feed.Chunk{Next: jump.To.Offset}, reset: true})
 }
 
 func (s *sink) offer(it item) {

@@ -1,0 +1,79 @@
+package kafkamember
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+)
+
+// baseline maps each topic to the number of partitions it had when the group
+// began to read it. Partitions from that number on count as added.
+//
+// A member starts from what it sees itself and lowers that by what others saw
+// earlier. Living members tell it through the leader, in the user data of
+// subscriptions and assignments. Past ones left it beside their offsets, which
+// covers a restart and a leader that is another client.
+type baseline map[string]int32
+
+const (
+	metadataPrefix = "zkconsumer:baseline="
+	// witnesses is how many of a topic's partitions are asked for the baseline.
+	// Every commit carries it, and the lowest partitions are the oldest.
+	witnesses = 16
+)
+
+// lower takes over the smaller numbers of other, for the topics in b.
+func (b baseline) lower(other baseline) {
+	for topic, n := range other {
+		if own, ok := b[topic]; ok && n >= 0 && n < own {
+			b[topic] = n
+		}
+	}
+}
+
+func (b baseline) added(tp kafka.TopicPartition) bool {
+	n, ok := b[tp.Topic]
+	return ok && tp.Partition >= n
+}
+
+// metadata is the text to commit beside an offset of topic.
+func (b baseline) metadata(topic string) string {
+	n, ok := b[topic]
+	if !ok {
+		return ""
+	}
+	return metadataPrefix + strconv.Itoa(int(n))
+}
+
+// storedBaseline reads what commits say about the topics in own, asking at
+// least each one's first partition. It fails if it finds the seal of a rollback.
+func storedBaseline(ctx context.Context, cluster *broker.Cluster, groupID string, own baseline) (baseline, error) {
+	var partitions []kafka.TopicPartition
+	for topic, n := range own {
+		for p := range min(max(n, 1), witnesses) {
+			partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: p})
+		}
+	}
+	entries, err := kafkaoffsets.Inspect(ctx, cluster, groupID, partitions)
+	if kafkaoffsets.Sealed(entries) {
+		return nil, kafkaoffsets.ErrSealed
+	}
+	if broker.Transient(err) {
+		return nil, err
+	}
+	// Any other error is about single topics, and comes up again when their
+	// offsets are read; it must not hold up the rest.
+	stored := baseline{}
+	for tp, entry := range entries {
+		text, ours := strings.CutPrefix(entry.Metadata, metadataPrefix)
+		n, err := strconv.ParseInt(text, 10, 32)
+		if seen, ok := stored[tp.Topic]; ours && err == nil && (!ok || int32(n) < seen) {
+			stored[tp.Topic] = int32(n)
+		}
+	}
+	return stored, nil
+}

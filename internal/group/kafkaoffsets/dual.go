@@ -1,0 +1,53 @@
+package kafkaoffsets
+
+import (
+	"context"
+	"fmt"
+	"maps"
+
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+)
+
+// Dual keeps offsets in both stores, for dual.commit.enabled.
+//
+// Since the larger offset wins on reading, an offset has moved back only once
+// both stores have the smaller one. So a commit counts as failed unless both
+// took it, and a tool that rewinds such a group must write both.
+type Dual struct{ Kafka, ZooKeeper group.Store }
+
+var _ group.Store = Dual{}
+
+// Expires reports whether either store's offsets do.
+func (d Dual) Expires() bool { return d.Kafka.Expires() || d.ZooKeeper.Expires() }
+
+// Read returns the larger of each partition's two offsets. If either cannot be
+// read, the larger one is not known.
+func (d Dual) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
+	stored := d.Kafka.Read(ctx, partitions)
+	for tp, b := range d.ZooKeeper.Read(ctx, partitions) {
+		switch a := stored[tp]; {
+		case a.Err != nil:
+		case b.Err != nil, b.Found && (!a.Found || b.Offset > a.Offset):
+			stored[tp] = b
+		}
+	}
+	return stored
+}
+
+// Commit writes to Kafka, and then to ZooKeeper what Kafka has accepted.
+func (d Dual) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+	failed := map[*group.Claim]error{}
+	accepted := maps.Clone(offsets)
+	for claim, err := range d.Kafka.Commit(ctx, offsets) {
+		failed[claim] = err
+		delete(accepted, claim)
+	}
+	if len(accepted) == 0 {
+		return failed
+	}
+	for claim, err := range d.ZooKeeper.Commit(ctx, accepted) {
+		failed[claim] = fmt.Errorf("stored in Kafka but not in ZooKeeper: %w", err)
+	}
+	return failed
+}

@@ -1,0 +1,122 @@
+// Package broker owns every connection to Kafka's brokers: the dialer (TCP,
+// TLS, SASL, version detection) and the requests other than Fetch.
+//
+// A Cluster is safe for concurrent use. Every call ends with its context, none
+// creates a topic other than by asking for a coordinator, and each request has
+// a connection to itself, so a slow one holds up no other. The caller must
+// Close the Cluster, and every connection that it got from Dial.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options says how to reach the brokers. The zero value is plain TCP.
+type Options struct {
+	ClientID string
+	// Timeout bounds connecting, and each request. Zero means 30 s.
+	Timeout time.Duration
+	// ReceiveBuffer is applied only above what the kernel tunes a socket to by
+	// itself, because setting it turns that tuning off.
+	ReceiveBuffer int
+	// Version is the brokers' release, such as "0.8.2". "" or "auto" detects it.
+	Version string
+	// Dial opens each connection, below TLS. Nil means a net.Dialer.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// TLS turns TLS on. An empty ServerName means each broker's host.
+	TLS *tls.Config
+	// SASL turns authentication on if its Mechanism is set.
+	SASL   SASL
+	Logger *slog.Logger
+}
+
+// Node is one broker.
+type Node struct {
+	ID   int32
+	Addr string
+}
+
+// Cluster is the way to one Kafka cluster.
+type Cluster struct {
+	opts  Options
+	seeds func(context.Context) ([]string, error)
+	ctx   context.Context // ends at Close
+	stop  context.CancelFunc
+
+	hasOffsetsTopic atomic.Bool
+
+	mu           sync.Mutex // guards all below
+	idle         map[string][]*Conn
+	legacy       map[string]detection
+	seeded       []string // the last answer of seeds
+	advertised   []string // the brokers in the last metadata
+	preferred    string   // the broker that answered last
+	coordinators map[coordinatorKey]Node
+}
+
+// NewCluster does no I/O. It calls seeds for addresses whenever the brokers it
+// knows do not answer, and goes on with those while seeds fails or hangs.
+func NewCluster(opts Options, seeds func(context.Context) ([]string, error)) *Cluster {
+	if opts.Timeout <= 0 {
+		opts.Timeout = 30 * time.Second
+	}
+	if opts.Dial == nil {
+		opts.Dial = new(net.Dialer).DialContext
+	}
+	opts.ClientID = cmp.Or(opts.ClientID, "zkconsumer")
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	ctx, stop := context.WithCancel(context.Background())
+	return &Cluster{
+		opts: opts, seeds: seeds, ctx: ctx, stop: stop,
+		idle:         map[string][]*Conn{},
+		legacy:       map[string]detection{},
+		coordinators: map[coordinatorKey]Node{},
+	}
+}
+
+// Seeds returns a seed function for a fixed list of addresses.
+func Seeds(addrs ...string) func(context.Context) ([]string, error) {
+	return func(context.Context) ([]string, error) { return addrs, nil }
+}
+
+// ClientID is the name to put in the header of a request.
+func (c *Cluster) ClientID() string { return c.opts.ClientID }
+
+// Timeout is the bound on connecting and on one request.
+func (c *Cluster) Timeout() time.Duration { return c.opts.Timeout }
+
+// Close ends all calls, which then fail with ErrClosed. It may be called twice.
+func (c *Cluster) Close() {
+	c.stop()
+	c.mu.Lock()
+	idle := c.idle
+	c.idle = map[string][]*Conn{}
+	c.mu.Unlock()
+	for _, conns := range idle {
+		for _, conn := range conns {
+			conn.close()
+		}
+	}
+}
+
+// bound returns a context that also ends at Close and after limit.
+func (c *Cluster) bound(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(c.ctx, func() { cancel(ErrClosed) })
+	if c.ctx.Err() != nil {
+		cancel(ErrClosed)
+	}
+	ctx, stopTimer := context.WithTimeoutCause(ctx, limit, timeoutError(limit))
+	return ctx, func() {
+		unhook()
+		stopTimer()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,158 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
+)
+
+// OffsetsTopic is where the brokers keep groups and their offsets.
+const OffsetsTopic = "__consumer_offsets"
+
+const transactionsTopic = "__transaction_state"
+
+// Metadata is one broker's view of the cluster.
+type Metadata struct {
+	// Brokers is in order of id. A 0.8 cluster without a topic lists none.
+	Brokers []Node
+	// Partitions has the sorted partitions of each topic that exists.
+	Partitions map[string][]int32
+	// Leaders leaves out partitions that have no leader.
+	Leaders map[kafka.TopicPartition]Node
+	// Errors has the topics that may exist but were not described.
+	Errors map[string]error
+}
+
+// Err sums up Errors.
+func (m *Metadata) Err() error {
+	var errs []error
+	for _, topic := range slices.Sorted(maps.Keys(m.Errors)) {
+		errs = append(errs, m.Errors[topic])
+	}
+	return Summary(errs)
+}
+
+// Metadata asks a broker about topics; nil means all. Nothing is cached.
+func (c *Cluster) Metadata(ctx context.Context, topics []string) (*Metadata, error) {
+	return askAny(ctx, c, func(conn *Conn) (*Metadata, error) { return c.readMetadata(conn, topics) })
+}
+
+// Ping returns once a broker has answered. It starts no new attempt after
+// patience has passed, or after a Fatal error.
+func (c *Cluster) Ping(ctx context.Context, patience time.Duration) error {
+	var backoff retry.Backoff
+	for start := time.Now(); ; {
+		_, err := c.Metadata(ctx, []string{})
+		if !Transient(err) || time.Since(start) >= patience {
+			return err
+		}
+		if !backoff.Wait(ctx) {
+			return interrupted(ctx, err)
+		}
+	}
+}
+
+// Leaders returns the leader of each partition of topics that has one. Leaders
+// returned beside an error are good.
+func (c *Cluster) Leaders(ctx context.Context, topics []string) (map[kafka.TopicPartition]Node, error) {
+	m, err := c.Metadata(ctx, append([]string{}, topics...))
+	if err != nil {
+		return nil, err
+	}
+	return m.Leaders, m.Err()
+}
+
+// Topics lists all topics in order, internal ones included.
+func (c *Cluster) Topics(ctx context.Context) ([]string, error) {
+	m, err := c.Metadata(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Sorted(maps.Keys(m.Partitions)), nil
+}
+
+// Partitions lists a topic's partitions in order, none if it does not exist.
+func (c *Cluster) Partitions(ctx context.Context, topic string) ([]int32, error) {
+	m, err := c.Metadata(ctx, []string{topic})
+	if err != nil {
+		return nil, err
+	}
+	return m.Partitions[topic], m.Err()
+}
+
+func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
+	version, err := conn.Pick(kmsg.Metadata, 4)
+	if err != nil {
+		return nil, err
+	}
+	req := &sarama.MetadataRequest{Version: version, Topics: topics}
+	// Naming a missing topic creates it before version 4. Kafka 1.1 does that to
+	// its own topics even when told not to.
+	if len(topics) > 0 && (version < 4 || slices.Contains(topics, OffsetsTopic) || slices.Contains(topics, transactionsTopic)) {
+		req.Topics = nil
+	}
+	resp, err := conn.GetMetadata(req)
+	if err != nil {
+		return nil, err
+	}
+	if version > 0 && len(resp.Brokers) == 0 {
+		return nil, errors.New("it has no metadata yet")
+	}
+	m := digest(resp, topics)
+	if len(m.Brokers) > 0 {
+		c.mu.Lock()
+		c.advertised = nil
+		for _, node := range m.Brokers {
+			c.advertised = append(c.advertised, node.Addr)
+		}
+		c.mu.Unlock()
+	}
+	return m, nil
+}
+
+func digest(resp *sarama.MetadataResponse, topics []string) *Metadata {
+	m := &Metadata{
+		Partitions: map[string][]int32{},
+		Leaders:    map[kafka.TopicPartition]Node{},
+		Errors:     map[string]error{},
+	}
+	nodes := map[int32]Node{}
+	for _, b := range resp.Brokers {
+		nodes[b.ID()] = Node{ID: b.ID(), Addr: b.Addr()}
+	}
+	m.Brokers = slices.SortedFunc(maps.Values(nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
+	wanted := map[string]bool{}
+	for _, topic := range topics {
+		wanted[topic] = true
+	}
+	for _, topic := range resp.Topics {
+		if topics != nil && !wanted[topic.Name] || topic.Err == sarama.ErrUnknownTopicOrPartition {
+			continue
+		}
+		if len(topic.Partitions) == 0 {
+			if err := CodeError(topic.Err); err != nil {
+				m.Errors[topic.Name] = fmt.Errorf("topic %s: %w", topic.Name, err)
+			}
+			continue
+		}
+		for _, p := range topic.Partitions {
+			m.Partitions[topic.Name] = append(m.Partitions[topic.Name], p.ID)
+			// A partition's error may only mean that a follower is down.
+			if node, ok := nodes[p.Leader]; ok {
+				m.Leaders[kafka.TopicPartition{Topic: topic.Name, Partition: p.ID}] = node
+			}
+		}
+		slices.Sort(m.Partitions[topic.Name])
+	}
+	return m
+}

@@ -1,0 +1,197 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
+)
+
+// Isolation says where a log ends. The values are the protocol's.
+type Isolation = int8
+
+// Under ReadCommitted a log ends before its first open transaction.
+const (
+	ReadUncommitted Isolation = 0
+	ReadCommitted   Isolation = 1
+)
+
+// IsolationFor returns the level that the setting isolation.level asks for.
+func IsolationFor(readCommitted bool) Isolation {
+	if readCommitted {
+		return ReadCommitted
+	}
+	return ReadUncommitted
+}
+
+// leaderAttempts rides out an election of about a second.
+const leaderAttempts = 7
+
+// Found is the answer to a search in one partition's log.
+type Found struct {
+	Offset int64
+	// Coarse says that the broker could not search by message time: Offset is
+	// the start of a log segment, at or before the message that was sought.
+	Coarse bool
+}
+
+// ListOffsets is FindOffsets for callers that need only the offsets.
+func (c *Cluster) ListOffsets(ctx context.Context, parts []kafka.TopicPartition, at int64, isolation Isolation) (map[kafka.TopicPartition]int64, error) {
+	found, err := c.FindOffsets(ctx, parts, at, isolation)
+	offsets := make(map[kafka.TopicPartition]int64, len(found))
+	for tp, f := range found {
+		offsets[tp] = f.Offset
+	}
+	return offsets, err
+}
+
+// FindOffsets returns each partition's offset at kafka.Earliest, kafka.Latest
+// or a time in Unix milliseconds. A time gives the first message at or after
+// it, or the log's end if there is none. All leaders are asked at once, and
+// what they answered is returned also beside an error or when ctx ends.
+func (c *Cluster) FindOffsets(ctx context.Context, parts []kafka.TopicPartition, at int64, isolation Isolation) (map[kafka.TopicPartition]Found, error) {
+	s := &search{
+		at: at, isolation: isolation,
+		found:  make(map[kafka.TopicPartition]Found, len(parts)),
+		failed: map[kafka.TopicPartition]error{},
+	}
+	open := slices.Compact(slices.SortedFunc(slices.Values(parts), kafka.Compare))
+	var backoff retry.Backoff
+	for attempt := 1; len(open) > 0; attempt++ {
+		if err := c.searchLeaders(ctx, s, open); err != nil {
+			return s.found, fmt.Errorf("list offsets: %w", err)
+		}
+		open = slices.DeleteFunc(open, func(tp kafka.TopicPartition) bool { return !leaderMoved(s.failed[tp]) })
+		if len(open) == 0 || attempt == leaderAttempts || !backoff.Wait(ctx) {
+			break
+		}
+	}
+	var errs []error
+	for _, tp := range kafka.Sorted(s.failed) {
+		errs = append(errs, fmt.Errorf("list offsets of %s: %w", tp, s.failed[tp]))
+	}
+	return s.found, Summary(errs)
+}
+
+var errNoPartition = errors.New("no such partition")
+
+func leaderMoved(err error) bool {
+	return isAny(err, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
+		sarama.ErrUnknownTopicOrPartition, sarama.ErrReplicaNotAvailable, sarama.ErrOffsetNotAvailable)
+}
+
+// search collects the answers of several leaders.
+type search struct {
+	at        int64
+	isolation Isolation
+
+	mu     sync.Mutex
+	found  map[kafka.TopicPartition]Found
+	failed map[kafka.TopicPartition]error
+}
+
+func (s *search) note(tp kafka.TopicPartition, f Found, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		s.found[tp] = f
+		delete(s.failed, tp)
+	} else if _, ok := s.found[tp]; !ok {
+		s.failed[tp] = err
+	}
+}
+
+func (c *Cluster) searchLeaders(ctx context.Context, s *search, parts []kafka.TopicPartition) error {
+	topics := map[string]bool{}
+	for _, tp := range parts {
+		topics[tp.Topic] = true
+	}
+	m, err := c.Metadata(ctx, slices.Collect(maps.Keys(topics)))
+	if err != nil {
+		return err
+	}
+	byLeader := map[Node][]kafka.TopicPartition{}
+	for _, tp := range parts {
+		leader, led := m.Leaders[tp]
+		_, exists := slices.BinarySearch(m.Partitions[tp.Topic], tp.Partition)
+		switch {
+		case led:
+			byLeader[leader] = append(byLeader[leader], tp)
+		case exists:
+			s.note(tp, Found{}, sarama.ErrLeaderNotAvailable)
+		case m.Errors[tp.Topic] != nil:
+			s.note(tp, Found{}, m.Errors[tp.Topic])
+		default:
+			s.note(tp, Found{}, errNoPartition)
+		}
+	}
+	var workers sync.WaitGroup
+	for leader, led := range byLeader {
+		workers.Go(func() {
+			err := c.Call(ctx, leader.Addr, func(conn *Conn) error {
+				version, err := conn.Pick(kmsg.ListOffsets, 2)
+				if err != nil {
+					return err
+				}
+				return s.ask(conn, version, led, s.at)
+			})
+			if err != nil {
+				for _, tp := range led {
+					s.note(tp, Found{}, err)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	return nil
+}
+
+// ask puts one question to one leader, and follow-ups where a time finds nothing.
+func (s *search) ask(conn *Conn, version int16, parts []kafka.TopicPartition, at int64) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	req := &sarama.OffsetRequest{Version: version, IsolationLevel: sarama.IsolationLevel(s.isolation)}
+	for _, tp := range parts {
+		req.AddBlock(tp.Topic, tp.Partition, at, 1)
+	}
+	resp, err := conn.GetAvailableOffsets(req)
+	if err != nil {
+		return err
+	}
+	var outside, untimed []kafka.TopicPartition
+	for _, tp := range parts {
+		switch block := resp.GetBlock(tp.Topic, tp.Partition); {
+		case block == nil:
+			s.note(tp, Found{}, errors.New("the broker left it out of its answer"))
+		case block.Err == sarama.ErrUnsupportedForMessageFormat && version > 0:
+			untimed = append(untimed, tp)
+		case block.Err != sarama.ErrNoError:
+			s.note(tp, Found{}, CodeError(block.Err))
+		case version == 0 && len(block.Offsets) > 0:
+			s.note(tp, Found{Offset: block.Offsets[0], Coarse: s.at >= 0}, nil)
+		case version > 0 && block.Offset >= 0:
+			s.note(tp, Found{Offset: block.Offset}, nil)
+		case at >= 0:
+			outside = append(outside, tp)
+		default:
+			s.note(tp, Found{}, sarama.ErrOffsetNotAvailable)
+		}
+	}
+	if err := s.ask(conn, 0, untimed, at); err != nil {
+		return err
+	}
+	// Version 0 looks back from the time, later versions look forward.
+	if version == 0 {
+		return s.ask(conn, version, outside, kafka.Earliest)
+	}
+	return s.ask(conn, version, outside, kafka.Latest)
+}

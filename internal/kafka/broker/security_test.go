@@ -1,0 +1,106 @@
+package broker_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+)
+
+// selfSigned returns a certificate for 127.0.0.1, and a pool that trusts it.
+func selfSigned(t *testing.T) ([]tls.Certificate, *x509.CertPool) {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	leaf, err := x509.ParseCertificate(der)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pool := x509.NewCertPool()
+	pool.AddCert(leaf)
+	return []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, pool
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	server, trustServer := selfSigned(t)
+	client, trustClient := selfSigned(t)
+	fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.TLS(&tls.Config{
+		Certificates: server, ClientCAs: trustClient, ClientAuth: tls.RequireAndVerifyClientCert,
+	}))
+	good := broker.Options{TLS: &tls.Config{RootCAs: trustServer, Certificates: client}}
+	if ids, err := connect(t, good, fake.ListenAddrs()...).Partitions(testContext(t), "a"); err != nil || len(ids) != 1 {
+		t.Errorf("got %v, %v; want one partition", ids, err)
+	}
+	for name, config := range map[string]*tls.Config{
+		"unknown authority":     {RootCAs: trustClient, Certificates: client},
+		"another host":          {RootCAs: trustServer, Certificates: client, ServerName: "other.invalid"},
+		"no client certificate": {RootCAs: trustServer},
+	} {
+		_, err := connect(t, broker.Options{TLS: config}, fake.ListenAddrs()...).Topics(testContext(t))
+		if !broker.Fatal(err) || !errors.Is(err, broker.ErrTLS) || !strings.Contains(err.Error(), "certificate") {
+			t.Errorf("%s: got %v, want a fatal error about the certificate", name, err)
+		}
+	}
+}
+
+func TestSASL(t *testing.T) {
+	t.Parallel()
+	certificate, trust := selfSigned(t)
+	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
+		t.Run(mechanism, func(t *testing.T) {
+			t.Parallel()
+			fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.EnableSASL(), kfake.Superuser(mechanism, "ann", "hunter2"),
+				kfake.TLS(&tls.Config{Certificates: certificate}))
+			opts := broker.Options{TLS: &tls.Config{RootCAs: trust}, SASL: broker.SASL{Mechanism: mechanism, User: "ann", Password: "hunter2"}}
+			c := connect(t, opts, fake.ListenAddrs()...)
+			if offset := produce(t, c, "a", time.Now()); offset != 0 {
+				t.Errorf("produced at %d", offset)
+			}
+
+			opts.SASL.Password = "hunter3"
+			_, err := connect(t, opts, fake.ListenAddrs()...).Coordinator(testContext(t), broker.Group, "g")
+			if !broker.Fatal(err) || !errors.Is(err, broker.ErrAuthentication) || !strings.Contains(err.Error(), `"ann"`) {
+				t.Errorf("got %v, want a fatal error that names the user", err)
+			}
+			if text := fmt.Sprintf("%v %+v %#v", err, opts, opts.SASL); strings.Contains(text, "hunter") {
+				t.Errorf("the password shows: %s", text)
+			}
+		})
+	}
+}
+
+func TestSASLBeforeKafka1(t *testing.T) {
+	t.Parallel()
+	addr := serve(t, func(conn net.Conn) {
+		answerOne(conn, kmsg.Key.Response)
+		if token, _ := readFrame(conn); string(token) == "\x00ann\x00hunter2" {
+			writeFrame(conn, nil)
+			silent(conn)
+		}
+	})
+	opts := broker.Options{Version: "0.10.2", SASL: broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}}
+	dialFetch(t, connect(t, opts), addr)
+	opts.SASL.Password = "hunter3"
+	if _, _, err := connect(t, opts).Dial(testContext(t), addr); !errors.Is(err, broker.ErrAuthentication) {
+		t.Errorf("got %v, want ErrAuthentication", err)
+	}
+}

@@ -1,0 +1,2 @@
+// Package zookeeper tests what only a real ZooKeeper shows: ACLs, TLS, restarts and limits.
+package zookeeper
