@@ -308,6 +308,16 @@ func (m *Member) Refused(claim *group.Claim) {
 	}
 }
 
+// Withdraw loses all claims and leaves the group, until the next Join.
+func (m *Member) Withdraw(ctx context.Context) error {
+	m.halt()
+	id := m.MemberID()
+	if m.setID(""); id == "" {
+		return nil
+	}
+	return m.leave(ctx, id)
+}
+
 // Close loses all claims and tells the coordinator, so that the others need not
 // wait for the session to expire. It may be called twice.
 func (m *Member) Close(ctx context.Context) error {
