@@ -29,7 +29,7 @@ type consumeFlags struct {
 	formatterProperties                []string
 	keyDeserializer, valueDeserializer string
 	skipErrors, systestEvents          bool
-	csv                                bool
+	csv, asJSON                        bool
 	csvDir, metricsAddr                string
 }
 
@@ -66,6 +66,7 @@ exactly what it has written out, however it ends, unless auto.commit.enable=fals
 	flags.BoolVar(&f.csv, "csv-reporter-enabled", false, "write metrics to CSV files every 5 s")
 	flags.StringVar(&f.csvDir, "metrics-dir", "kafka_metrics", "the `directory` for the CSV files")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics (Prometheus) and /healthz at `host:port`")
+	flags.BoolVar(&f.asJSON, "json", false, "print each message as a line of JSON, with its place, key, timestamp and headers")
 	// Known to kafka-console-consumer; subscription explains them.
 	flags.Bool("new-consumer", false, "")
 	flags.String("partition", "", "")
@@ -141,6 +142,15 @@ func (f *consumeFlags) printer(cmd *cobra.Command) (console.Printer, error) {
 	}
 	if f.skipErrors {
 		p.Skip = func(err error) { warn(cmd, fmt.Errorf("skipping a message: %w", err)) }
+	}
+	if f.asJSON {
+		for _, name := range []string{"formatter", "property", "key-deserializer", "value-deserializer", "enable-systest-events"} {
+			if cmd.Flags().Changed(name) {
+				return p, fmt.Errorf("--json has one format, so it cannot go with --%s", name)
+			}
+		}
+		p.Format = console.NewJSONFormatter()
+		return p, nil
 	}
 	props, err := parsePairs("--property", f.formatterProperties)
 	if err != nil {
