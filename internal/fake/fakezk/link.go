@@ -2,7 +2,6 @@ package fakezk
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -17,15 +16,14 @@ type Link struct {
 	cut      bool
 }
 
-// NewLink opens another address on a free loopback port. It lasts until the
-// server is closed.
+// NewLink opens another address. It lasts until the server is closed.
 func (s *Server) NewLink() (*Link, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return nil, errors.New("the in-process ZooKeeper is closed")
 	}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	listener, err := s.listen()
 	if err != nil {
 		return nil, fmt.Errorf("start the in-process ZooKeeper: %w", err)
 	}

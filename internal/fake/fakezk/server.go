@@ -10,7 +10,9 @@
 package fakezk
 
 import (
+	"context"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -27,7 +29,8 @@ const (
 type Server struct {
 	*Link // the link that Start opens
 
-	wg sync.WaitGroup
+	listen func() (net.Listener, error)
+	wg     sync.WaitGroup
 
 	mu          sync.Mutex // guards what follows, and every link, conn and session
 	tree        *tree
@@ -43,7 +46,15 @@ type Server struct {
 
 // Start starts an empty server on a free loopback port.
 func Start() (*Server, error) {
+	return StartOn(func() (net.Listener, error) {
+		return new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	})
+}
+
+// StartOn starts an empty server that calls listen for the address of each link.
+func StartOn(listen func() (net.Listener, error)) (*Server, error) {
 	s := &Server{
+		listen:      listen,
 		tree:        newTree(),
 		sessions:    map[int64]*session{},
 		lastSession: time.Now().UnixMilli() << 16,
