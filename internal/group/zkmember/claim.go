@@ -26,7 +26,7 @@ func (m *Member) Claim(ctx context.Context, want group.Assignment) ([]*group.Cla
 // one fails, it is for the caller to wake the loop.
 func (m *Member) ClaimIf(ctx context.Context, want group.Assignment, checks ...zksession.Op) ([]*group.Claim, error) {
 	t := m.current()
-	if t == nil || t.plan == nil {
+	if t == nil || t.plan == nil || m.sub.Streams == nil {
 		return nil, nil // the session has changed since Target, and has woken the loop
 	}
 	byTopic := map[string][]kafka.TopicPartition{}

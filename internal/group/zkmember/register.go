@@ -52,6 +52,37 @@ func (m *Member) Leave(ctx context.Context) error {
 	return nil
 }
 
+// Withdraw loses and frees every claim, and then removes the registration, so
+// that a peer which hears of it finds the partitions free. The member stays out
+// of the group, with a pending and empty target, until the next Join. After an
+// error the next Reconcile finishes the job.
+func (m *Member) Withdraw(ctx context.Context) error {
+	m.auditor.stop()
+	m.sub, m.auditor = group.Subscription{}, auditor{}
+	t := m.current()
+	if t == nil {
+		return nil
+	}
+	for _, claim := range t.untrackAll() {
+		claim.Lose()
+		t.strays[claim.TopicPartition] = struct{}{}
+	}
+	return m.stayOut(ctx, t)
+}
+
+// stayOut removes whatever a member that is not in the group still has in it.
+func (m *Member) stayOut(ctx context.Context, t *term) error {
+	m.refresh(t)
+	if t.registration == nil && !t.registered && len(t.strays) == 0 {
+		return nil
+	}
+	if err := m.deregister(ctx, t); err != nil && !errors.Is(err, zksession.ErrEnded) {
+		return err
+	}
+	t.registration, t.registered, t.plan = nil, false, nil
+	return nil
+}
+
 func (m *Member) deregister(ctx context.Context, t *term) error {
 	if err := m.sweep(ctx, t); err != nil {
 		return err

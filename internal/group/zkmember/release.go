@@ -22,8 +22,8 @@ func (m *Member) Release(ctx context.Context, claims []*group.Claim) error {
 		released, touched []kafka.TopicPartition
 	)
 	for _, claim := range claims {
-		if claim.Lease() != t.lease {
-			continue // its node goes with its session
+		if claim.Lease() != t.lease || m.sub.Streams == nil {
+			continue // its node goes with its session, or with the withdrawal
 		}
 		tp, owner := claim.TopicPartition, m.opts.Group.Owner(claim.TopicPartition)
 		t.strays[tp] = struct{}{}

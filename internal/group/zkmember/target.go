@@ -23,6 +23,9 @@ func (m *Member) Reconcile(ctx context.Context) (group.Target, error) {
 	if t == nil {
 		return pending, nil
 	}
+	if m.sub.Streams == nil {
+		return pending, m.stayOut(ctx, t)
+	}
 	registered, err := m.survey(ctx, t)
 	switch {
 	case errors.Is(err, zksession.ErrEnded):

@@ -3,6 +3,8 @@ package zkmember
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,6 +79,14 @@ func (t *term) untrack(path string, only *group.Claim) *group.Claim {
 	}
 	delete(t.claims, path)
 	return claim
+}
+
+func (t *term) untrackAll() []*group.Claim {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	claims := slices.Collect(maps.Values(t.claims))
+	clear(t.claims)
+	return claims
 }
 
 func (t *term) holds(path string) bool {

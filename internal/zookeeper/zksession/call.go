@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 // await returns when a request may be sent: the session has a server, and no
@@ -97,6 +99,7 @@ func read[T any](ctx context.Context, s *Session, call func() (T, error)) (T, er
 			return none, err
 		}
 		if p.wait(ctx, s) && !errors.Is(p.err, errConnectionLost) {
+			retry.Progress(ctx)
 			return p.value, p.err
 		}
 	}
@@ -126,6 +129,9 @@ func write[T any](ctx context.Context, s *Session, call func() (T, error)) (T, e
 			cause = p.err
 		}
 		return none, fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
+	}
+	if p.err == nil {
+		retry.Progress(ctx)
 	}
 	return p.value, p.err
 }

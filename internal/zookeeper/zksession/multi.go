@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const (
@@ -200,6 +202,8 @@ func (s *Session) runBatch(ctx context.Context, groups [][]Op, batch []int, resu
 	}
 	pipeline(len(batch), func(i int) {
 		r := &results[batch[i]]
-		r.Stats, r.Err = s.Multi(ctx, groups[batch[i]]...)
+		if r.Stats, r.Err = s.Multi(ctx, groups[batch[i]]...); FailedOp(r.Err) >= 0 {
+			retry.Progress(ctx) // a refusal settles the group too
+		}
 	})
 }

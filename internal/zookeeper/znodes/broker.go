@@ -17,7 +17,12 @@ var ErrNoListener = errors.New("no listener")
 
 // Broker is the registration of one live broker.
 type Broker struct {
-	ID        int32
+	ID int32
+	// Version is that of the registration's format, which tells the broker's era:
+	// 1 up to Kafka 0.8.2, 2 for 0.9, 3 for 0.10.0 and 0.10.1, 4 from 0.10.2 and 5
+	// from 2.7. A later broker whose inter.broker.protocol.version is below 0.10
+	// writes 2.
+	Version   int
 	Rack      string
 	Endpoints []Endpoint
 }
@@ -35,6 +40,7 @@ type Endpoint struct {
 // DecodeBroker reads a broker's node, in any version from 1 to 5.
 func DecodeBroker(id int32, data []byte) (Broker, error) {
 	var node struct {
+		Version   int               `json:"version"`
 		Host      string            `json:"host"`
 		Port      int               `json:"port"`
 		Rack      string            `json:"rack"`
@@ -47,7 +53,7 @@ func DecodeBroker(id int32, data []byte) (Broker, error) {
 	if len(node.Endpoints) == 0 {
 		node.Endpoints = []string{plaintext + "://" + net.JoinHostPort(node.Host, strconv.Itoa(node.Port))}
 	}
-	b := Broker{ID: id, Rack: node.Rack}
+	b := Broker{ID: id, Version: node.Version, Rack: node.Rack}
 	for _, text := range node.Endpoints {
 		e, err := parseEndpoint(text)
 		if err != nil {
@@ -88,4 +94,24 @@ func (b Broker) Addr(protocol string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("broker %d has %w for security.protocol=%s; it offers %q", b.ID, ErrNoListener, protocol, offered)
+}
+
+// ListenerAddr is Addr for the listener with the given name, in any case. An
+// empty name leaves the choice to Addr.
+func (b Broker) ListenerAddr(protocol, listener string) (string, error) {
+	if listener == "" {
+		return b.Addr(protocol)
+	}
+	var names []string
+	for _, e := range b.Endpoints {
+		if strings.EqualFold(e.Listener, listener) {
+			addr, err := Broker{ID: b.ID, Endpoints: []Endpoint{e}}.Addr(protocol)
+			if err != nil {
+				err = fmt.Errorf("under the name %s, %w", e.Listener, err)
+			}
+			return addr, err
+		}
+		names = append(names, e.Listener)
+	}
+	return "", fmt.Errorf("broker %d has %w named %s; it offers %q", b.ID, ErrNoListener, listener, names)
 }
