@@ -27,15 +27,22 @@ type Config struct {
 	// Metrics receives the metrics in docs/metrics.md. Connectors may share one.
 	Metrics metrics.Registry
 	// OnError is told of trouble that the connector goes on through, such as an
-	// expired session, a failed commit, a blocked claim or an [*OffsetResetError].
-	// Trouble that lasts is told again every 10 s or so. Calls come in order, on
-	// a goroutine that holds nothing up, and may call any method.
+	// expired session, a failed commit, a blocked claim or a reset offset. Each
+	// error is a [*Problem], in which errors.As finds the cause, such as an
+	// [*OffsetResetError]. Trouble that lasts is told again every 10 s or so. Calls
+	// come in order, on a goroutine that holds nothing up, and may call any method.
 	OnError func(error)
 	// Dial, if set, opens every connection to ZooKeeper and the brokers, for
 	// example through a tunnel. TLS and SASL run on top of what it returns.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
-	// The next three are the rebalance listener. Each gets only the partitions
+	// StartAt, if set, gives starting offsets from the application's own store.
+	// It runs when partitions are claimed, before OnAssigned. A partition that it
+	// leaves out starts at the group's stored offset. After an error nothing is
+	// read from those partitions: it is reported, and StartAt is called again.
+	StartAt func(ctx context.Context, partitions []stream.TopicPartition) (stream.Offsets, error)
+
+	// The next four are the rebalance listener. Each gets only the partitions
 	// that come or go, in order, and never none. They run one at a time, on a
 	// goroutine of the connector's, while the other partitions go on delivering.
 	// They may call any method of the connector and a stream's Commit, but must
@@ -46,6 +53,9 @@ type Config struct {
 	// returns. The member does not rebalance until it returns. Its context ends
 	// at shutdown.
 	OnAssigned func(context.Context, []stream.TopicPartition)
+	// OnRevoking runs when the delivery of partitions has stopped, before the wait
+	// for their messages in hand, so that a batching sink can flush and ack them.
+	OnRevoking func(context.Context, []stream.TopicPartition)
 	// OnRevoked runs before partitions are released, at Shutdown too. Their
 	// delivery has stopped, and the wait for their messages is over. It may
 	// commit, though no commit covers a message that the wait gave up on. Its

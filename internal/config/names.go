@@ -2,9 +2,11 @@ package config
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 )
@@ -41,33 +43,60 @@ func setConnect(d *draft, value string) error {
 
 const assignorPackage = "org.apache.kafka.clients.consumer."
 
-var strategies = map[string]assign.Strategy{
-	"range":                                assign.Range,
-	"roundrobin":                           assign.RoundRobin,
-	assignorPackage + "RangeAssignor":      assign.Range,
-	assignorPackage + "RoundRobinAssignor": assign.RoundRobin,
+// assignors maps each name of an assignor to its name in the coordinator's protocol.
+var assignors = map[string]string{
+	"range": "range", "roundrobin": "roundrobin", "sticky": "sticky", "cooperative-sticky": "cooperative-sticky",
+	assignorPackage + "RangeAssignor":             "range",
+	assignorPackage + "RoundRobinAssignor":        "roundrobin",
+	assignorPackage + "StickyAssignor":            "sticky",
+	assignorPackage + "CooperativeStickyAssignor": "cooperative-sticky",
 }
 
-// setStrategy takes the first supported entry of a list.
-func setStrategy(d *draft, value string) error {
-	refusal := errors.New("want range or roundrobin, or the full class name of RangeAssignor or RoundRobinAssignor")
-	d.Strategy, d.skippedAssignors = "", nil
+// setAssignors passes over the classes that we do not have.
+func setAssignors(d *draft, value string) error {
+	refusal := errors.New("want range, roundrobin, sticky or cooperative-sticky, or the full name of Kafka's class for one, or a list of these")
+	d.Assignors, d.skippedAssignors = nil, nil
 	for name := range strings.SplitSeq(value, ",") {
 		name = strings.TrimSpace(name)
-		strategy, supported := strategies[name]
-		switch {
-		case !supported && !className.MatchString(name):
+		switch protocol, known := assignors[name]; {
+		case !known && !className.MatchString(name):
 			return refusal
-		case supported && d.Strategy == "":
-			d.Strategy = strategy
-		default:
+		case !known:
 			d.skippedAssignors = append(d.skippedAssignors, name)
+		case !slices.Contains(d.Assignors, protocol):
+			d.Assignors = append(d.Assignors, protocol)
 		}
 	}
-	if d.Strategy == "" {
+	if len(d.Assignors) == 0 {
 		return refusal
 	}
 	return nil
+}
+
+func setInstanceID(d *draft, value string) error {
+	if value == "" || value == "." || value == ".." || len(value) > 249 || !legalID.MatchString(value) {
+		return errors.New("want a name of at most 249 ASCII letters, digits, '.', '_' and '-'")
+	}
+	d.InstanceID = value
+	return nil
+}
+
+func setReset(d *draft, value string) (err error) {
+	d.ResetTo, d.ResetAge = 0, 0
+	switch age, byDuration := strings.CutPrefix(value, "by_duration:"); {
+	case value == "smallest", value == "earliest":
+		d.ResetTo = kafka.Earliest
+	case value == "largest", value == "latest":
+		d.ResetTo = kafka.Latest
+	case byDuration:
+		d.ResetTo = kafka.Latest
+		if d.ResetAge, err = ParseISODuration(age); d.ResetAge > 0 {
+			d.ResetTo = kafka.Earliest
+		}
+	case value != "none":
+		return errors.New("want smallest, largest, earliest or latest, or else none or by_duration:PT1H")
+	}
+	return err
 }
 
 func setDialect(d *draft, value string) (err error) {

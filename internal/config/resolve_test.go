@@ -46,7 +46,7 @@ func public(s Settings) Settings {
 
 func defaults() Settings {
 	return Settings{
-		GroupID: "billing", ClientID: "billing", Strategy: assign.Range, Dialect: assign.Dialect08, ExcludeInternal: true,
+		GroupID: "billing", ClientID: "billing", Assignors: []string{"range"}, Strategy: assign.Range, Dialect: assign.Dialect08, ExcludeInternal: true,
 		RebalanceBackoff: 2 * time.Second, RebalanceMaxRetries: 4, ReleaseTimeout: 10 * time.Second,
 		SessionTimeout: 45 * time.Second, HeartbeatInterval: 3 * time.Second, RebalanceTimeout: 5 * time.Minute, MetadataMaxAge: 5 * time.Second,
 		ZKConnect: "zk1:2181", ZKSessionTimeout: 6 * time.Second, ZKConnectTimeout: 6 * time.Second,
@@ -85,7 +85,9 @@ func TestResolve(t *testing.T) {
 		{classic, "auto.offset.reset=smallest\nack.mode=manual", func(s *Settings) { s.ResetTo, s.AckMode = kafka.Earliest, AckManual }, ""},
 		{classic, "offsets.storage=Kafka", func(s *Settings) { s.KafkaOffsets, s.DualCommit = true, true }, ""},
 		{classic, "offsets.storage=kafka\ndual.commit.enabled=false", func(s *Settings) { s.KafkaOffsets = true }, ""},
-		{classic, "partition.assignment.strategy=roundrobin\npartition.assignment.dialect=1.0", func(s *Settings) { s.Strategy, s.Dialect = assign.RoundRobin, assign.Dialect10 }, ""},
+		{classic, "partition.assignment.strategy=roundrobin\npartition.assignment.dialect=1.0", func(s *Settings) {
+			s.Assignors, s.Strategy, s.Dialect = []string{"roundrobin"}, assign.RoundRobin, assign.Dialect10
+		}, ""},
 		{classic, "broker.version=0.8.2\nisolation.level=read_committed", func(s *Settings) { s.BrokerVersion, s.ReadCommitted = "0.8.2", true }, ""},
 		{classic, "kafka.csv.metrics.reporter.enabled=true\nkafka.metrics.reporters=kafka.metrics.KafkaCSVMetricsReporter", func(s *Settings) { s.CSVDir = "kafka_metrics" }, ""},
 		{"group.id=billing\n", "zookeeper.connect=zk1, zk2:2182/kafka/", func(s *Settings) { s.ZKConnect = "zk1, zk2:2182/kafka/" }, ""},
@@ -94,6 +96,7 @@ func TestResolve(t *testing.T) {
 			s.AutoCommit, s.FetchPartitionBytes, s.FetchWait, s.SocketTimeout, s.ReceiveBuffer = false, 7, 8*ms, 9*ms, 0
 		}, ""},
 		{modern, "session.timeout.ms=6\nheartbeat.interval.ms=5\nmax.poll.interval.ms=7\nmax.poll.records=8\nmetadata.max.age.ms=9", func(s *Settings) {
+			s.SessionTimeoutSet = true
 			s.SessionTimeout, s.HeartbeatInterval, s.RebalanceTimeout, s.MaxPollRecords, s.MetadataMaxAge = 6*ms, 5*ms, 7*ms, 8, 9*ms
 		}, ""},
 		{modern, "auto.commit.enable=false\nclient.id=my app", func(s *Settings) { s.AutoCommit, s.ClientID = false, "my app" }, ""},
@@ -101,7 +104,14 @@ func TestResolve(t *testing.T) {
 		{modern, "bootstrap.servers=PLAINTEXT://b2:1, [::1]:2,", func(s *Settings) { s.BootstrapServers = []string{"b2:1", "[::1]:2"} }, "risky c.properties:3: bootstrap.servers: overrides a different value on line 1"},
 		{modern, "zookeeper.connect=zk1\ngroup.membership=kafka", same, "ignored c.properties:3: zookeeper.connect: ignored under group.membership=kafka; offsets stored in ZooKeeper are not read"},
 		{modern, "partition.assignment.strategy=" + assignorPackage + "CooperativeStickyAssignor," + assignorPackage + "RoundRobinAssignor",
-			func(s *Settings) { s.Strategy = assign.RoundRobin }, "only roundrobin is offered"},
+			func(s *Settings) {
+				s.Assignors, s.Strategy = []string{"cooperative-sticky", "roundrobin"}, assign.RoundRobin
+			}, ""},
+		{modern, "partition.assignment.strategy=com.example.Mine,sticky", func(s *Settings) { s.Assignors = []string{"sticky"} }, "only sticky is offered"},
+		{modern, "group.instance.id=web-1\nclient.rack=a\nhandler.stuck.timeout.ms=5", func(s *Settings) { s.InstanceID, s.Rack, s.StuckTimeout = "web-1", "a", 5*ms }, ""},
+		{classic, "queued.max.message.chunks=2\nauto.offset.reset=none", func(s *Settings) { s.QueueSizeSet, s.ResetTo = true, 0 }, ""},
+		{modern, "auto.offset.reset=by_duration:P1DT2H3M4.5S", func(s *Settings) { s.ResetTo, s.ResetAge = kafka.Earliest, 26*time.Hour+184500*ms }, ""},
+		{modern, "auto.offset.reset=by_duration:PT0S", same, ""},
 
 		{classic, "enable.auto.commit=false", same, "ignored c.properties:3: enable.auto.commit: ignored, because this group uses ZooKeeper: AUTO-COMMIT IS STILL ON"},
 		{classic, "bootstrap.servers=nonsense", same, "it applies under group.membership=kafka"},
@@ -166,6 +176,10 @@ func TestProblems(t *testing.T) {
 		classic + "queued.max.message.chunks=0":             "want at least 1",
 		classic + `auto.offset.reset="smallest"`:            "quotes are part of the value",
 		classic + "auto.offset.reset=Smallest":              "want smallest, largest, earliest or latest",
+		classic + "auto.offset.reset=by_duration:P1M":       "ISO 8601",
+		classic + "auto.offset.reset=by_duration:PT":        "ISO 8601",
+		classic + "auto.offset.reset=by_duration:P999999D":  "290 years",
+		modern + "group.instance.id=a/b":                    "want a name",
 		classic + "auto.commit.enable=yes":                  "want true or false",
 		classic + "partition.assignment.strategy=sticky":    "want range or roundrobin",
 		classic + "partition.assignment.dialect=2":          "want 0.8, 0.10.2 or 1.0",

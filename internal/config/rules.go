@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/group/assign"
 )
 
 // Rules that span several properties.
@@ -53,9 +56,7 @@ func (r *resolver) checkGroup() {
 	}
 	r.ClientID = cmp.Or(r.ClientID, r.GroupID, "zkconsumer")
 
-	if len(r.skippedAssignors) > 0 {
-		r.warn(Risky, "partition.assignment.strategy", "only %v is offered to the group, not %s", r.Strategy, either(r.skippedAssignors))
-	}
+	r.checkAssignors()
 	if r.modern {
 		r.checkCoordinatorTimes()
 		return
@@ -72,7 +73,21 @@ func (r *resolver) checkGroup() {
 	}
 }
 
+func (r *resolver) checkAssignors() {
+	const key = "partition.assignment.strategy"
+	if len(r.skippedAssignors) > 0 {
+		r.warn(Risky, key, "only %s is offered to the group, not %s", either(r.Assignors), either(r.skippedAssignors))
+	}
+	r.Strategy = assign.Range
+	if i := slices.IndexFunc(r.Assignors, func(name string) bool { return name == "range" || name == "roundrobin" }); i >= 0 {
+		r.Strategy = assign.Strategy(r.Assignors[i])
+	} else if !r.modern {
+		r.fail(key, "want range or roundrobin in the list, because a ZooKeeper group has no other; the rest serve after a switch")
+	}
+}
+
 func (r *resolver) checkCoordinatorTimes() {
+	r.SessionTimeoutSet = r.has("session.timeout.ms")
 	if r.HeartbeatInterval >= r.SessionTimeout {
 		r.fail(r.firstGiven("heartbeat.interval.ms", "session.timeout.ms"), "heartbeat.interval.ms (%d) must be below session.timeout.ms (%d)",
 			r.HeartbeatInterval.Milliseconds(), r.SessionTimeout.Milliseconds())
@@ -83,6 +98,7 @@ func (r *resolver) checkCoordinatorTimes() {
 }
 
 func (r *resolver) checkFetching() {
+	r.QueueSizeSet = r.has("queued.max.message.chunks")
 	r.ReceiveBuffer = max(r.ReceiveBuffer, 0)
 	timeout, wait := r.nameInUse("socket.timeout.ms"), r.nameInUse("fetch.wait.max.ms")
 	if r.SocketTimeout < r.FetchWait && !r.refused[timeout] && !r.refused[wait] {

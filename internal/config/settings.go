@@ -35,6 +35,9 @@ type Settings struct {
 
 	// KafkaMembership is group.membership=kafka: ZooKeeper is not used at all.
 	KafkaMembership bool
+	// Assignors are the coordinator's protocols, in the user's order. Strategy is
+	// the first that a ZooKeeper group has, or else range.
+	Assignors       []string
 	Strategy        assign.Strategy
 	Dialect         assign.Dialect
 	ExcludeInternal bool
@@ -42,10 +45,13 @@ type Settings struct {
 	RebalanceBackoff    time.Duration
 	RebalanceMaxRetries int
 	ReleaseTimeout      time.Duration
+	StuckTimeout        time.Duration // 0 is off
 
 	// These apply under KafkaMembership, and hold their defaults otherwise.
 	BootstrapServers  []string // host:port
+	InstanceID        string   // group.instance.id
 	SessionTimeout    time.Duration
+	SessionTimeoutSet bool // by the user
 	HeartbeatInterval time.Duration
 	RebalanceTimeout  time.Duration // max.poll.interval.ms
 	MetadataMaxAge    time.Duration
@@ -55,6 +61,7 @@ type Settings struct {
 	ZKConnectTimeout time.Duration
 
 	BrokerVersion string // empty means detect
+	Rack          string
 	SocketTimeout time.Duration
 	ReceiveBuffer int // 0 leaves it to the system
 
@@ -64,6 +71,7 @@ type Settings struct {
 	MaxDecompressedBytes int
 	Fetchers             int
 	QueuedChunks         int
+	QueueSizeSet         bool // by the user
 	RefreshLeaderBackoff time.Duration
 	ReadCommitted        bool
 
@@ -74,7 +82,10 @@ type Settings struct {
 
 	AutoCommit         bool
 	AutoCommitInterval time.Duration
-	ResetTo            int64 // kafka.Earliest or kafka.Latest
+	// ResetTo is kafka.Earliest, kafka.Latest, or 0 for none. A ResetAge above 0
+	// overrides it with the first message that is no older.
+	ResetTo  int64
+	ResetAge time.Duration
 	// KafkaOffsets is offsets.storage=kafka, which KafkaMembership implies.
 	KafkaOffsets bool
 	// DualCommit is true only if offsets go to both stores.

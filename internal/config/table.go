@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
 // scope is the membership under which a property has an effect.
@@ -97,13 +95,15 @@ var groupProperties = []property{
 	{name: "rebalance.backoff.ms", scope: zookeeperOnly, inherits: "zookeeper.sync.time.ms", set: millis(0, func(d *draft) *time.Duration { return &d.RebalanceBackoff })},
 	{name: "rebalance.max.retries", scope: zookeeperOnly, def: "4", set: integer(0, func(d *draft) *int { return &d.RebalanceMaxRetries })},
 	{name: "rebalance.release.timeout.ms", def: "10000", set: millis(0, func(d *draft) *time.Duration { return &d.ReleaseTimeout })},
-	{name: "partition.assignment.strategy", def: "range", set: setStrategy},
+	{name: "handler.stuck.timeout.ms", def: "0", set: millis(0, func(d *draft) *time.Duration { return &d.StuckTimeout })},
+	{name: "partition.assignment.strategy", def: "range", set: setAssignors},
 	{name: "partition.assignment.dialect", scope: zookeeperOnly, def: "0.8", set: setDialect},
 	{name: "exclude.internal.topics", def: "true", set: boolean(func(d *draft) *bool { return &d.ExcludeInternal })},
 }
 
 var fetchProperties = []property{
 	{name: "broker.version", def: "auto", set: setBrokerVersion},
+	{name: "client.rack", set: text(func(d *draft) *string { return &d.Rack })},
 	{name: "socket.timeout.ms", def: "30000", set: millis(1, socketTimeout)},
 	{name: "socket.receive.buffer.bytes", def: "65536", set: integer(-1, receiveBuffer)},
 	{name: "fetch.message.max.bytes", def: "1048576", set: integer(1, partitionBytes)},
@@ -126,9 +126,7 @@ var offsetProperties = []property{
 	{name: "ack.max.pending", def: "10000", set: integer(1, func(d *draft) *int { return &d.AckMaxPending })},
 	{name: "auto.commit.enable", def: "true", set: boolean(autoCommit)},
 	{name: "auto.commit.interval.ms", def: "60000", kafkaDef: "5000", set: millis(0, func(d *draft) *time.Duration { return &d.AutoCommitInterval })},
-	{name: "auto.offset.reset", def: "largest", kafkaDef: "latest", set: choice(func(d *draft) *int64 { return &d.ResetTo },
-		option[int64]{"smallest", kafka.Earliest}, option[int64]{"largest", kafka.Latest},
-		option[int64]{"earliest", kafka.Earliest}, option[int64]{"latest", kafka.Latest})},
+	{name: "auto.offset.reset", def: "largest", kafkaDef: "latest", set: setReset},
 	{name: "offsets.storage", def: "zookeeper", kafkaDef: "kafka", set: store(func(d *draft) *bool { return &d.KafkaOffsets })},
 	{name: "dual.commit.enabled", scope: zookeeperOnly, def: "true", set: boolean(func(d *draft) *bool { return &d.DualCommit })},
 	{name: "offsets.channel.backoff.ms", def: "1000", set: millis(0, func(d *draft) *time.Duration { return &d.OffsetsBackoff })},
@@ -138,6 +136,7 @@ var offsetProperties = []property{
 
 var modernProperties = []property{
 	{name: "bootstrap.servers", scope: kafkaOnly, set: setBootstrap},
+	{name: "group.instance.id", scope: kafkaOnly, set: setInstanceID},
 	{name: "session.timeout.ms", scope: kafkaOnly, def: "45000", set: millis(1, func(d *draft) *time.Duration { return &d.SessionTimeout })},
 	{name: "heartbeat.interval.ms", scope: kafkaOnly, def: "3000", set: millis(1, func(d *draft) *time.Duration { return &d.HeartbeatInterval })},
 	{name: "max.poll.interval.ms", scope: kafkaOnly, def: "300000", set: millis(1, func(d *draft) *time.Duration { return &d.RebalanceTimeout })},

@@ -41,9 +41,7 @@ var unsupported = []struct {
 	{Unknown, "decoders are chosen in code, with stream.Decode", []string{"key.deserializer", "value.deserializer"}},
 	{Ignored, "checksums are always verified", []string{"check.crcs"}},
 	{Ignored, "a consumer never creates topics", []string{"allow.auto.create.topics"}},
-	{Ignored, "static membership is not supported", []string{"group.instance.id"}},
 	{Ignored, "only the classic group protocol is supported", []string{"group.protocol", "group.remote.assignor"}},
-	{Ignored, "messages are always fetched from the leader", []string{"client.rack"}},
 	{Ignored, "Java classes cannot be loaded", []string{"interceptor.classes", "metric.reporters", "config.providers"}},
 	{Ignored, "TLS 1.2 and later are used, with Go's cipher suites", []string{"ssl.protocol", "ssl.enabled.protocols", "ssl.cipher.suites"}},
 	{Ignored, "PEM files have no store password", []string{

@@ -110,7 +110,7 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 			v.running[addr] = true
 			workers.Go(func() {
 				a := answer{addr: addr}
-				a.err = c.Call(ctx, addr, func(conn *Conn) (err error) {
+				a.err = c.lend(ctx, addr, 0, func(conn *Conn) (err error) {
 					a.value, err = ask(conn)
 					return err
 				})

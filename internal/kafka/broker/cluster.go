@@ -16,12 +16,14 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 // Options says how to reach the brokers. The zero value is plain TCP.
 type Options struct {
 	ClientID string
-	// Timeout bounds connecting, and each request. Zero means 30 s.
+	// Timeout bounds a broker's silence, in connecting and in each request. Zero means 30 s.
 	Timeout time.Duration
 	// ReceiveBuffer is applied only above what the kernel tunes a socket to by
 	// itself, because setting it turns that tuning off.
@@ -106,17 +108,29 @@ func (c *Cluster) Close() {
 	}
 }
 
-// bound returns a context that also ends at Close and after limit.
-func (c *Cluster) bound(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
+// bound returns a context that also ends at Close, and once limit has passed
+// without a call of retry.Progress.
+func (c *Cluster) bound(parent context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
 	unhook := context.AfterFunc(c.ctx, func() { cancel(ErrClosed) })
 	if c.ctx.Err() != nil {
 		cancel(ErrClosed)
 	}
-	ctx, stopTimer := context.WithTimeoutCause(ctx, limit, timeoutError(limit))
-	return ctx, func() {
+	silence, stopTimer := retry.WithSilenceTimeout(ctx, limit)
+	unhookTimer := context.AfterFunc(silence, func() { cancel(timeoutError(limit)) })
+	return boundContext{ctx, silence}, func() {
 		unhook()
-		stopTimer()
+		unhookTimer()
 		cancel(nil)
+		stopTimer()
 	}
 }
+
+// boundContext ends with a cause of our choice, which a silence timeout cannot,
+// and passes retry.Progress on to that timeout.
+type boundContext struct {
+	context.Context
+	silence context.Context
+}
+
+func (b boundContext) Value(key any) any { return b.silence.Value(key) }

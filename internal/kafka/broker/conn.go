@@ -9,32 +9,58 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const maxIdlePerBroker = 4
 
-// Conn is a connection lent to one call. Choose each request's version with
-// Pick before adding anything to the request.
+// Conn is a connection lent to one call, for use with Send.
 type Conn struct {
 	*sarama.Broker
 	Versions
-	socket net.Conn
+	wire *wire
+	ctx  context.Context // the present call's
+}
+
+// Send sends req in the highest version up to limit that the broker has, which
+// it sets in req, and returns the answer, whose type R is a pointer. Error codes
+// in the answer are left to the caller: see CodeError. If what goes into req
+// depends on the version, ask conn.Pick first.
+func Send[R kmsg.Response](conn *Conn, req kmsg.Request, limit int16) (none R, err error) {
+	version, err := conn.Pick(kmsg.Key(req.Key()), limit)
+	if err != nil {
+		return none, err
+	}
+	req.SetVersion(version)
+	return exchange[R](conn.ctx, conn.wire, req)
 }
 
 func (c *Conn) close() {
-	_ = c.socket.Close() // first, because sarama waits for a blocked request
+	c.wire.close() // first, because sarama waits for a blocked request
 	_ = c.Close()
 }
 
 // Call runs fn on a connection to addr, within the Timeout. If a connection
 // that was kept from an earlier call turns out to be dead, fn runs again on a
-// new one.
+// new one. If fn returns nil, that counts as retry.Progress, so it must return
+// an error for an answer that will be asked for again.
 func (c *Cluster) Call(ctx context.Context, addr string, fn func(*Conn) error) error {
 	return c.call(ctx, addr, 0, fn)
 }
 
 // call allows the broker to hold its answer for wait beyond the Timeout.
 func (c *Cluster) call(ctx context.Context, addr string, wait time.Duration, fn func(*Conn) error) error {
+	err := c.lend(ctx, addr, wait, fn)
+	if err == nil {
+		retry.Progress(ctx)
+	}
+	return err
+}
+
+// lend is call for a lookup, which is no progress: every retry repeats it.
+func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn func(*Conn) error) error {
 	ctx, cancel := c.bound(ctx, c.opts.Timeout+wait)
 	defer cancel()
 	if ctx.Err() != nil {
@@ -59,10 +85,10 @@ func (c *Cluster) call(ctx context.Context, addr string, wait time.Duration, fn 
 // use runs fn, then keeps or closes conn.
 func (c *Cluster) use(ctx context.Context, conn *Conn, fn func(*Conn) error) error {
 	unhook := context.AfterFunc(ctx, conn.close)
+	conn.ctx = ctx
 	err := guarded(conn, fn)
 	intact := unhook()
-	_, answered := errors.AsType[sarama.KError](err)
-	if intact && (err == nil || answered) {
+	if intact && (err == nil || answered(err)) {
 		c.keepIdle(conn)
 	} else {
 		conn.close()
@@ -70,7 +96,7 @@ func (c *Cluster) use(ctx context.Context, conn *Conn, fn func(*Conn) error) err
 	if err == nil {
 		return nil
 	}
-	if !intact && !answered {
+	if !intact && !answered(err) {
 		err = context.Cause(ctx)
 	}
 	return fmt.Errorf("broker %s: %w", conn.Addr(), err)
@@ -96,7 +122,7 @@ func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
 	config.Version = sarama.MaxVersion // only a ceiling: each request has its own
 	// The call's context is the real limit.
 	config.Net.ReadTimeout, config.Net.WriteTimeout = 24*time.Hour, 24*time.Hour
-	conn := &Conn{Broker: sarama.NewBroker(addr), Versions: versions, socket: socket}
+	conn := &Conn{Broker: sarama.NewBroker(addr), Versions: versions, wire: c.newWire(socket)}
 	if err := conn.Open(config); err != nil {
 		_ = socket.Close()
 		return nil, fmt.Errorf("%w: %w", errOptions, err)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -86,7 +85,7 @@ func (c *Cluster) detect(ctx context.Context, addr string) (net.Conn, Versions, 
 		if conn, err = c.connect(ctx, addr); err != nil {
 			return nil, Versions{}, err
 		}
-		if err = c.exchange(ctx, conn, probe.req, probe.req.ResponseKind()); err != nil {
+		if _, err = exchange[kmsg.Response](ctx, c.newWire(conn), probe.req); err != nil {
 			_ = conn.Close()
 			continue
 		}
@@ -107,10 +106,9 @@ func (c *Cluster) detect(ctx context.Context, addr string) (net.Conn, Versions, 
 func (c *Cluster) askVersions(ctx context.Context, conn net.Conn) (Versions, error) {
 	patience, cancel := c.bound(ctx, c.opts.Timeout/3)
 	defer cancel()
-	var resp kmsg.ApiVersionsResponse
-	err := c.exchange(patience, conn, kmsg.NewPtrApiVersionsRequest(), &resp)
+	resp, err := exchange[*kmsg.ApiVersionsResponse](patience, c.newWire(conn), kmsg.NewPtrApiVersionsRequest())
 	if err == nil {
-		err = CodeError(sarama.KError(resp.ErrorCode))
+		err = CodeError(resp.ErrorCode)
 	}
 	if err != nil {
 		_ = conn.Close()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
 var (
@@ -37,20 +39,35 @@ func Fatal(err error) bool {
 }
 
 // CodeError turns a response's error code into an error, nil for none. It
-// matches the code, and ErrAuthorization if it is a denial.
-func CodeError(code sarama.KError) error {
-	switch {
-	case code == sarama.ErrNoError:
+// matches the kafka.Code, and ErrAuthorization if it is a denial.
+func CodeError[C ~int16](code C) error {
+	switch err := codeError(code); {
+	case code == 0:
 		return nil
-	case denied(code):
-		return fmt.Errorf("%w: %w", ErrAuthorization, code)
+	case denied(err):
+		return fmt.Errorf("%w: %w", ErrAuthorization, err)
+	default:
+		return err
 	}
-	return code
+}
+
+// codeError matches sarama's error for the code too, which applications may
+// test for, and has sarama's words for every code.
+type codeError kafka.Code
+
+func (e codeError) Error() string   { return sarama.KError(e).Error() }
+func (e codeError) Unwrap() []error { return []error{kafka.Code(e), sarama.KError(e)} }
+
+// answered reports whether err is a broker's own answer.
+func answered(err error) bool {
+	_, ours := errors.AsType[kafka.Code](err)
+	_, saramas := errors.AsType[sarama.KError](err)
+	return ours || saramas
 }
 
 func denied(err error) bool {
-	return isAny(err, sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed,
-		sarama.ErrClusterAuthorizationFailed, sarama.ErrTransactionalIDAuthorizationFailed)
+	return isAny(err, kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed,
+		kafka.ClusterAuthorizationFailed, kafka.TransactionalIDAuthorizationFailed)
 }
 
 // tlsRefusal also looks at errors from reading, since under TLS 1.3 a server

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
@@ -19,7 +20,10 @@ import (
 // OffsetsTopic is where the brokers keep groups and their offsets.
 const OffsetsTopic = "__consumer_offsets"
 
-const transactionsTopic = "__transaction_state"
+const (
+	transactionsTopic = "__transaction_state"
+	metadataVersion   = 12
+)
 
 // Metadata is one broker's view of the cluster.
 type Metadata struct {
@@ -29,6 +33,11 @@ type Metadata struct {
 	Partitions map[string][]int32
 	// Leaders leaves out partitions that have no leader.
 	Leaders map[kafka.TopicPartition]Node
+	// Epochs has each partition's leader epoch, from Kafka 2.4 on. Earlier brokers
+	// give none, or may give a stale one during a reassignment.
+	Epochs map[kafka.TopicPartition]int32
+	// TopicIDs has the id of each topic that has one, from Kafka 2.8 on.
+	TopicIDs map[string][16]byte
 	// Errors has the topics that may exist but were not described.
 	Errors map[string]error
 }
@@ -91,17 +100,21 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]int32, error)
 }
 
 func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
-	version, err := conn.Pick(kmsg.Metadata, 4)
+	version, err := conn.Pick(kmsg.Metadata, metadataVersion)
 	if err != nil {
 		return nil, err
 	}
-	req := &sarama.MetadataRequest{Version: version, Topics: topics}
+	req := kmsg.NewPtrMetadataRequest()
 	// Naming a missing topic creates it before version 4. Kafka 1.1 does that to
 	// its own topics even when told not to.
-	if len(topics) > 0 && (version < 4 || slices.Contains(topics, OffsetsTopic) || slices.Contains(topics, transactionsTopic)) {
-		req.Topics = nil
+	risky := len(topics) > 0 && (version < 4 || slices.Contains(topics, OffsetsTopic) || slices.Contains(topics, transactionsTopic))
+	if topics != nil && !risky {
+		req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+		for i := range topics {
+			req.Topics[i].Topic = &topics[i]
+		}
 	}
-	resp, err := conn.GetMetadata(req)
+	resp, err := Send[*kmsg.MetadataResponse](conn, req, version)
 	if err != nil {
 		return nil, err
 	}
@@ -120,15 +133,17 @@ func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
 	return m, nil
 }
 
-func digest(resp *sarama.MetadataResponse, topics []string) *Metadata {
+func digest(resp *kmsg.MetadataResponse, topics []string) *Metadata {
 	m := &Metadata{
 		Partitions: map[string][]int32{},
 		Leaders:    map[kafka.TopicPartition]Node{},
+		Epochs:     map[kafka.TopicPartition]int32{},
+		TopicIDs:   map[string][16]byte{},
 		Errors:     map[string]error{},
 	}
 	nodes := map[int32]Node{}
 	for _, b := range resp.Brokers {
-		nodes[b.ID()] = Node{ID: b.ID(), Addr: b.Addr()}
+		nodes[b.NodeID] = Node{ID: b.NodeID, Addr: net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))}
 	}
 	m.Brokers = slices.SortedFunc(maps.Values(nodes), func(a, b Node) int { return cmp.Compare(a.ID, b.ID) })
 	wanted := map[string]bool{}
@@ -136,23 +151,31 @@ func digest(resp *sarama.MetadataResponse, topics []string) *Metadata {
 		wanted[topic] = true
 	}
 	for _, topic := range resp.Topics {
-		if topics != nil && !wanted[topic.Name] || topic.Err == sarama.ErrUnknownTopicOrPartition {
+		if topic.Topic == nil || topics != nil && !wanted[*topic.Topic] || kafka.Code(topic.ErrorCode) == kafka.UnknownTopicOrPartition {
 			continue
 		}
+		name := *topic.Topic
 		if len(topic.Partitions) == 0 {
-			if err := CodeError(topic.Err); err != nil {
-				m.Errors[topic.Name] = fmt.Errorf("topic %s: %w", topic.Name, err)
+			if err := CodeError(topic.ErrorCode); err != nil {
+				m.Errors[name] = fmt.Errorf("topic %s: %w", name, err)
 			}
 			continue
+		}
+		if topic.TopicID != [16]byte{} {
+			m.TopicIDs[name] = topic.TopicID
 		}
 		for _, p := range topic.Partitions {
-			m.Partitions[topic.Name] = append(m.Partitions[topic.Name], p.ID)
+			tp := kafka.TopicPartition{Topic: name, Partition: p.Partition}
+			m.Partitions[name] = append(m.Partitions[name], p.Partition)
 			// A partition's error may only mean that a follower is down.
 			if node, ok := nodes[p.Leader]; ok {
-				m.Leaders[kafka.TopicPartition{Topic: topic.Name, Partition: p.ID}] = node
+				m.Leaders[tp] = node
+			}
+			if resp.Version >= 9 && p.LeaderEpoch >= 0 {
+				m.Epochs[tp] = p.LeaderEpoch
 			}
 		}
-		slices.Sort(m.Partitions[topic.Name])
+		slices.Sort(m.Partitions[name])
 	}
 	return m
 }

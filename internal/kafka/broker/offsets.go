@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
@@ -84,8 +83,8 @@ func (c *Cluster) FindOffsets(ctx context.Context, parts []kafka.TopicPartition,
 var errNoPartition = errors.New("no such partition")
 
 func leaderMoved(err error) bool {
-	return isAny(err, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
-		sarama.ErrUnknownTopicOrPartition, sarama.ErrReplicaNotAvailable, sarama.ErrOffsetNotAvailable)
+	return isAny(err, kafka.LeaderNotAvailable, kafka.NotLeader,
+		kafka.UnknownTopicOrPartition, kafka.ReplicaNotAvailable, kafka.OffsetNotAvailable)
 }
 
 // search collects the answers of several leaders.
@@ -126,7 +125,7 @@ func (c *Cluster) searchLeaders(ctx context.Context, s *search, parts []kafka.To
 		case led:
 			byLeader[leader] = append(byLeader[leader], tp)
 		case exists:
-			s.note(tp, Found{}, sarama.ErrLeaderNotAvailable)
+			s.note(tp, Found{}, CodeError(kafka.LeaderNotAvailable))
 		case m.Errors[tp.Topic] != nil:
 			s.note(tp, Found{}, m.Errors[tp.Topic])
 		default:
@@ -136,7 +135,7 @@ func (c *Cluster) searchLeaders(ctx context.Context, s *search, parts []kafka.To
 	var workers sync.WaitGroup
 	for leader, led := range byLeader {
 		workers.Go(func() {
-			err := c.Call(ctx, leader.Addr, func(conn *Conn) error {
+			err := c.lend(ctx, leader.Addr, 0, func(conn *Conn) error {
 				version, err := conn.Pick(kmsg.ListOffsets, 2)
 				if err != nil {
 					return err
@@ -159,31 +158,29 @@ func (s *search) ask(conn *Conn, version int16, parts []kafka.TopicPartition, at
 	if len(parts) == 0 {
 		return nil
 	}
-	req := &sarama.OffsetRequest{Version: version, IsolationLevel: sarama.IsolationLevel(s.isolation)}
-	for _, tp := range parts {
-		req.AddBlock(tp.Topic, tp.Partition, at, 1)
-	}
-	resp, err := conn.GetAvailableOffsets(req)
+	blocks, err := s.send(conn, version, parts, at)
 	if err != nil {
 		return err
 	}
 	var outside, untimed []kafka.TopicPartition
 	for _, tp := range parts {
-		switch block := resp.GetBlock(tp.Topic, tp.Partition); {
-		case block == nil:
+		switch block, ok := blocks[tp]; {
+		case !ok:
 			s.note(tp, Found{}, errors.New("the broker left it out of its answer"))
-		case block.Err == sarama.ErrUnsupportedForMessageFormat && version > 0:
+		case kafka.Code(block.ErrorCode) == kafka.UnsupportedForMessageFormat && version > 0:
 			untimed = append(untimed, tp)
-		case block.Err != sarama.ErrNoError:
-			s.note(tp, Found{}, CodeError(block.Err))
-		case version == 0 && len(block.Offsets) > 0:
-			s.note(tp, Found{Offset: block.Offsets[0], Coarse: s.at >= 0}, nil)
+		case block.ErrorCode != 0:
+			s.note(tp, Found{}, CodeError(block.ErrorCode))
+		case version == 0 && len(block.OldStyleOffsets) > 0:
+			s.note(tp, Found{Offset: block.OldStyleOffsets[0], Coarse: s.at >= 0}, nil)
+			retry.Progress(conn.ctx)
 		case version > 0 && block.Offset >= 0:
 			s.note(tp, Found{Offset: block.Offset}, nil)
+			retry.Progress(conn.ctx)
 		case at >= 0:
 			outside = append(outside, tp)
 		default:
-			s.note(tp, Found{}, sarama.ErrOffsetNotAvailable)
+			s.note(tp, Found{}, CodeError(kafka.OffsetNotAvailable))
 		}
 	}
 	if err := s.ask(conn, 0, untimed, at); err != nil {
@@ -194,4 +191,30 @@ func (s *search) ask(conn *Conn, version int16, parts []kafka.TopicPartition, at
 		return s.ask(conn, version, outside, kafka.Earliest)
 	}
 	return s.ask(conn, version, outside, kafka.Latest)
+}
+
+// send takes parts in the order of kafka.Compare.
+func (s *search) send(conn *Conn, version int16, parts []kafka.TopicPartition, at int64) (map[kafka.TopicPartition]kmsg.ListOffsetsResponseTopicPartition, error) {
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.ReplicaID, req.IsolationLevel = -1, s.isolation
+	for i, tp := range parts {
+		if i == 0 || parts[i-1].Topic != tp.Topic {
+			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: tp.Topic})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{
+			Partition: tp.Partition, CurrentLeaderEpoch: -1, Timestamp: at, MaxNumOffsets: 1,
+		})
+	}
+	resp, err := Send[*kmsg.ListOffsetsResponse](conn, req, version)
+	if err != nil {
+		return nil, err
+	}
+	blocks := make(map[kafka.TopicPartition]kmsg.ListOffsetsResponseTopicPartition, len(parts))
+	for _, topic := range resp.Topics {
+		for _, p := range topic.Partitions {
+			blocks[kafka.TopicPartition{Topic: topic.Topic, Partition: p.Partition}] = p
+		}
+	}
+	return blocks, nil
 }

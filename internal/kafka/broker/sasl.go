@@ -10,11 +10,12 @@ import (
 	"net"
 	"strings"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
 var errLoginHangUp = errors.New("the broker hung up, as some do on a wrong user name or password")
@@ -57,15 +58,15 @@ func (c *Cluster) authenticate(ctx context.Context, conn net.Conn, versions Vers
 	if err != nil {
 		return login.refused("brokers before 0.10 do not have this mechanism")
 	}
-	var offer kmsg.SASLHandshakeResponse
-	if err := c.exchange(ctx, conn, &kmsg.SASLHandshakeRequest{Version: version, Mechanism: mechanism.Name()}, &offer); err != nil {
+	offer, err := exchange[*kmsg.SASLHandshakeResponse](ctx, c.newWire(conn), &kmsg.SASLHandshakeRequest{Version: version, Mechanism: mechanism.Name()})
+	if err != nil {
 		return fmt.Errorf("SASL handshake: %w", err)
 	}
-	switch code := sarama.KError(offer.ErrorCode); code {
-	case sarama.ErrNoError:
-	case sarama.ErrUnsupportedSASLMechanism:
+	switch code := kafka.Code(offer.ErrorCode); code {
+	case kafka.NoError:
+	case kafka.UnsupportedSASLMechanism:
 		return login.refused("the broker offers only " + strings.Join(offer.SupportedMechanisms, ", "))
-	case sarama.ErrIllegalSASLState:
+	case kafka.IllegalSASLState:
 		return login.refused("this listener does not use SASL; see security.protocol")
 	default:
 		return login.refused(code.Error())
@@ -92,8 +93,7 @@ func (c *Cluster) authenticate(ctx context.Context, conn net.Conn, versions Vers
 }
 
 func (c *Cluster) sendToken(ctx context.Context, conn net.Conn, token []byte) ([]byte, error) {
-	var resp kmsg.SASLAuthenticateResponse
-	err := c.exchange(ctx, conn, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token}, &resp)
+	resp, err := exchange[*kmsg.SASLAuthenticateResponse](ctx, c.newWire(conn), &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token})
 	if err != nil {
 		return nil, fmt.Errorf("SASL login for %s: %w", c.opts.SASL, err)
 	}
@@ -107,5 +107,5 @@ func (c *Cluster) sendToken(ctx context.Context, conn net.Conn, token []byte) ([
 // sendBareToken serves brokers before 1.0.
 func sendBareToken(ctx context.Context, conn net.Conn, token []byte) ([]byte, error) {
 	frame := append(binary.BigEndian.AppendUint32(nil, uint32(len(token))), token...)
-	return roundTrip(ctx, conn, frame)
+	return (&wire{socket: conn}).roundTrip(ctx, frame, nil)
 }

@@ -7,47 +7,94 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-// maxHandshakeReply keeps a server that is not Kafka from making us allocate
-// whatever its first four bytes spell.
-const maxHandshakeReply = 16 << 20
+const (
+	// pieceSize is how much is written at a time, and the least by which the
+	// buffer for an answer grows. It grows only as bytes arrive, so a server that
+	// is not Kafka cannot make us allocate whatever its first four bytes spell.
+	pieceSize = 64 << 10
+	// A transfer that has gone on for slowTransfer counts as work in progress.
+	// A quick one does not, because it may be one of a loop of refusals.
+	slowTransfer = 100 * time.Millisecond
+)
 
 var errNotKafka = errors.New("the answer is not in Kafka's protocol")
 
-// exchange sends one request of a version without tagged fields, and decodes
-// the answer into resp. It serves a connection that is still being set up.
-func (c *Cluster) exchange(ctx context.Context, conn net.Conn, req kmsg.Request, resp kmsg.Response) error {
-	const correlationID = 1
-	frame := kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.opts.ClientID)).AppendRequest(nil, req, correlationID)
-	reply, err := roundTrip(ctx, conn, frame)
-	if err != nil {
-		return err
-	}
-	if len(reply) < 4 || binary.BigEndian.Uint32(reply) != correlationID {
-		return errNotKafka
-	}
-	resp.SetVersion(req.GetVersion())
-	if err := resp.ReadFrom(reply[4:]); err != nil {
-		return fmt.Errorf("%w: %w", errNotKafka, err)
-	}
-	return nil
+// wire frames requests on one socket, one at a time.
+type wire struct {
+	socket      net.Conn
+	format      *kmsg.RequestFormatter
+	correlation int32
 }
 
-// roundTrip writes one frame and reads one. It closes conn if ctx ends first.
-func roundTrip(ctx context.Context, conn net.Conn, frame []byte) (reply []byte, err error) {
-	unhook := context.AfterFunc(ctx, func() { _ = conn.Close() })
+func (c *Cluster) newWire(socket net.Conn) *wire {
+	return &wire{socket: socket, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.opts.ClientID))}
+}
+
+func (w *wire) close() { _ = w.socket.Close() }
+
+// exchange sends req in the version that it has, and returns the answer.
+func exchange[R kmsg.Response](ctx context.Context, w *wire, req kmsg.Request) (none R, err error) {
+	resp, ok := req.ResponseKind().(R)
+	if !ok {
+		return none, fmt.Errorf("%T is not the answer to %T", none, req)
+	}
+	w.correlation++
+	frame := w.format.AppendRequest(nil, req, w.correlation)
+	body, err := w.roundTrip(ctx, frame, binary.BigEndian.AppendUint32(nil, uint32(w.correlation)))
+	if err != nil {
+		return none, err
+	}
+	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
+		if body, ok = skipTags(body); !ok {
+			return none, errNotKafka
+		}
+	}
+	resp.SetVersion(req.GetVersion())
+	if err := resp.ReadFrom(body); err != nil {
+		return none, fmt.Errorf("%w: %w", errNotKafka, err)
+	}
+	return resp, nil
+}
+
+// skipTags passes over the tagged fields of a response's header.
+func skipTags(b []byte) (rest []byte, ok bool) {
+	next := func() uint64 {
+		value, n := binary.Uvarint(b)
+		ok, b = n > 0, b[max(n, 0):]
+		return value
+	}
+	for count := next(); ok && count > 0; count-- {
+		next() // the tag
+		size := next()
+		if size > uint64(len(b)) {
+			return nil, false
+		}
+		b = b[size:]
+	}
+	return b, ok
+}
+
+// roundTrip writes one frame and reads one, which must begin with prefix, and
+// returns the rest of it. It closes the socket if ctx ends first.
+func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte, err error) {
+	unhook := context.AfterFunc(ctx, w.close)
 	defer func() {
 		if !unhook() {
-			reply, err = nil, context.Cause(ctx)
+			body, err = nil, context.Cause(ctx)
 		}
 	}()
-	_, writeErr := conn.Write(frame)
+	writeErr := w.write(ctx, frame)
 	// Read even after a failed write: a TLS alert with the reason may be waiting.
 	var head [4]byte
-	if _, err := io.ReadFull(conn, head[:]); err != nil {
+	if _, err := io.ReadFull(w.socket, head[:]); err != nil {
 		return nil, err
 	}
 	if writeErr != nil {
@@ -57,11 +104,40 @@ func roundTrip(ctx context.Context, conn net.Conn, frame []byte) (reply []byte, 
 	if head[0] == tlsAlert && head[1] == tlsMajor {
 		return nil, fmt.Errorf("%w: this listener expects TLS; see security.protocol", ErrTLS)
 	}
-	size := binary.BigEndian.Uint32(head[:])
-	if size > maxHandshakeReply {
+	size := int(int32(binary.BigEndian.Uint32(head[:])))
+	if size < len(prefix) {
 		return nil, errNotKafka
 	}
-	reply = make([]byte, size)
-	_, err = io.ReadFull(conn, reply)
-	return reply, err
+	for began := time.Now(); len(body) < size; {
+		if len(body) == cap(body) {
+			body = slices.Grow(body, min(size-len(body), max(len(body), pieceSize)))
+		}
+		n, err := w.socket.Read(body[len(body):min(size, cap(body))])
+		body = body[:len(body)+n]
+		switch seen := min(len(body), len(prefix)); {
+		case !slices.Equal(body[:seen], prefix[:seen]):
+			return nil, errNotKafka
+		case err != nil && len(body) < size:
+			if errors.Is(err, io.EOF) {
+				err = io.ErrUnexpectedEOF
+			}
+			return nil, err
+		case time.Since(began) > slowTransfer:
+			retry.Progress(ctx)
+		}
+	}
+	return body[len(prefix):], nil
+}
+
+func (w *wire) write(ctx context.Context, frame []byte) error {
+	began := time.Now()
+	for piece := range slices.Chunk(frame, pieceSize) {
+		if _, err := w.socket.Write(piece); err != nil {
+			return err
+		}
+		if time.Since(began) > slowTransfer {
+			retry.Progress(ctx)
+		}
+	}
+	return nil
 }
