@@ -54,7 +54,7 @@ func Start(tb testing.TB, c *realcluster.Cluster, opts Options) *Load {
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MetadataMaxAge(time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 	}
-	if c.Version == realcluster.Kafka08 {
+	if !c.Version.AtLeast(realcluster.Kafka0100) { // such a broker cannot be asked for its versions
 		options = append(options, kgo.MaxVersions(kversion.V0_8_2()))
 	}
 	client, err := kgo.NewClient(options...)

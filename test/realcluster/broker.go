@@ -26,6 +26,10 @@ type Broker struct {
 	Proxy *faultproxy.Proxy
 	// Switch is there if Options.Switched is set.
 	Switch *faultproxy.Switch
+	// ZooKeeperLink is there if Options.ZooKeeperProxied is set. While it is
+	// broken the broker serves clients and its peers, unaware that its 6 s
+	// session has expired and that others lead its partitions.
+	ZooKeeperLink *faultproxy.Proxy
 
 	cluster       *Cluster
 	port          int
@@ -102,6 +106,11 @@ func (b *Broker) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if c.opts.ZooKeeperProxied {
+		if b.ZooKeeperLink, err = faultproxy.Start(c.ZooKeeper.Servers[0].Addr()); err != nil {
+			return err
+		}
+	}
 	if err := writeProperties(b.configPath(), b.tuning(), b.identity(), c.opts.Properties); err != nil {
 		return err
 	}
@@ -120,6 +129,7 @@ func (b *Broker) tuning() map[string]string {
 	replicas := strconv.Itoa(min(max(b.cluster.opts.Brokers, 1), 3))
 	return map[string]string{
 		"auto.leader.rebalance.enable":             "false",
+		"controlled.shutdown.enable":               "true",
 		"controlled.shutdown.retry.backoff.ms":     "200",
 		"delete.topic.enable":                      "true",
 		"group.initial.rebalance.delay.ms":         "0",
@@ -143,7 +153,10 @@ func (b *Broker) identity() map[string]string {
 		props["zookeeper.session.timeout.ms"] = "6000"
 		props["zookeeper.connection.timeout.ms"] = "60000"
 	}
-	if c.Version == Kafka08 {
+	if b.ZooKeeperLink != nil {
+		props["zookeeper.connect"] = b.ZooKeeperLink.Addr() + c.opts.Chroot
+	}
+	if !c.Version.AtLeast(Kafka09) {
 		props["host.name"], props["port"] = loopback, strconv.Itoa(b.port)
 		props["advertised.host.name"], props["advertised.port"], _ = strings.Cut(b.Addr(), ":")
 		return props
@@ -186,7 +199,7 @@ func (b *Broker) launchJVM(ctx context.Context) error {
 }
 
 // waitReady waits until the broker is registered and its metadata lists every
-// running broker. A 0.8 broker lists none before there is a topic.
+// running broker. Before 0.10 a broker lists none before there is a topic.
 func (b *Broker) waitReady(ctx context.Context) error {
 	c := b.cluster
 	return b.awaitReady(ctx, func() error {
@@ -196,7 +209,7 @@ func (b *Broker) waitReady(ctx context.Context) error {
 			}
 		}
 		metadata, err := b.metadata()
-		if err != nil || c.Version == Kafka08 {
+		if err != nil || !c.Version.AtLeast(Kafka0100) {
 			return err
 		}
 		for _, peer := range c.Brokers {

@@ -13,13 +13,14 @@ import (
 )
 
 // Options describes a cluster. The zero value is one Kafka 0.8.2.1 broker with
-// one ZooKeeper server.
+// one ZooKeeper 3.4.6 server.
 type Options struct {
 	Version Version
 	// Brokers is their number; 0 means 1. Their ids count from 0. Under KRaft
 	// broker 0 is also the only controller, so take down the others.
 	Brokers int
-	// ZooKeeper describes the ensemble that the cluster starts for itself.
+	// ZooKeeper describes the ensemble that the cluster starts for itself. Its
+	// version defaults to 3.4.6 for Kafka up to 1.1.1, unless it is Secure.
 	ZooKeeper ZooKeeperOptions
 	// Ensemble, if set, is used instead. The cluster does not close it.
 	Ensemble *ZooKeeper
@@ -36,7 +37,10 @@ type Options struct {
 	Proxied bool
 	// Switched puts a Switch before each broker's PLAINTEXT port, behind any Proxy.
 	Switched bool
-	JVM      JVM
+	// ZooKeeperProxied makes each broker reach ZooKeeper, and only its first
+	// server, through the broker's ZooKeeperLink.
+	ZooKeeperProxied bool
+	JVM              JVM
 }
 
 // Listener is one more port on each broker.
@@ -62,6 +66,9 @@ func Start(ctx context.Context, opts Options) (*Cluster, error) {
 	if opts.Version == "" {
 		opts.Version = Kafka08
 	}
+	if opts.ZooKeeper.Version == "" && !opts.Version.AtLeast(Kafka28) && !opts.ZooKeeper.Secure {
+		opts.ZooKeeper.Version = ZooKeeper34
+	}
 	c := &Cluster{Version: opts.Version, ZooKeeper: opts.Ensemble, opts: opts}
 	if err := c.start(ctx); err != nil {
 		c.Close()
@@ -74,11 +81,11 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	switch {
 	case !slices.Contains(Versions(), c.Version):
 		return fmt.Errorf("the version is not one of %v", Versions())
-	case c.Version == Kafka08 && len(c.opts.Listeners) > 0:
+	case !c.Version.AtLeast(Kafka09) && len(c.opts.Listeners) > 0:
 		return errors.New("it has only one listener")
 	case c.opts.Chroot != "" && !strings.HasPrefix(c.opts.Chroot, "/"):
 		return fmt.Errorf("chroot %q does not begin with a slash", c.opts.Chroot)
-	case c.kraft() && (c.opts.Chroot != "" || c.opts.Ensemble != nil):
+	case c.kraft() && (c.opts.Chroot != "" || c.opts.Ensemble != nil || c.opts.ZooKeeperProxied):
 		return errors.New("it does not use ZooKeeper")
 	}
 	if c.dir, err = tempDir("kafka"); err != nil {
@@ -146,7 +153,7 @@ func (c *Cluster) SaramaConfig() *sarama.Config {
 	config := sarama.NewConfig()
 	config.ClientID = "realcluster"
 	config.Version = c.Version.Sarama()
-	config.ApiVersionsRequest = c.Version.AtLeast(Kafka39)
+	config.ApiVersionsRequest = c.Version.AtLeast(Kafka28)
 	config.Metadata.AllowAutoTopicCreation = false
 	config.Producer.Partitioner = sarama.NewManualPartitioner
 	config.Producer.RequiredAcks = sarama.WaitForAll
@@ -173,6 +180,9 @@ func (c *Cluster) Close() {
 		b.Kill()
 		if b.Proxy != nil {
 			b.Proxy.Close()
+		}
+		if b.ZooKeeperLink != nil {
+			b.ZooKeeperLink.Close()
 		}
 		if b.Switch != nil {
 			b.Switch.Close()

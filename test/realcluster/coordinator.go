@@ -8,7 +8,7 @@ import (
 
 const offsetsTopic = "__consumer_offsets"
 
-// StartForCoordinator starts two switched brokers, 3.9.1 or later. Broker 1,
+// StartForCoordinator starts two switched brokers, 2.8.2 or later. Broker 1,
 // which may be taken down under KRaft too, coordinates every group, and gets
 // that job back soon after each return.
 func StartForCoordinator(ctx context.Context, opts Options) (*Cluster, error) {

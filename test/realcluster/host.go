@@ -21,7 +21,7 @@ import (
 // HostOptions describes a Host.
 type HostOptions struct {
 	// Version picks the client: the ZooKeeper-backed high-level consumer up to
-	// 1.1.1, the modern KafkaConsumer from 3.9.1. The default is 0.8.2.1.
+	// 1.1.1, the modern KafkaConsumer from 2.8.2. The default is 0.8.2.1.
 	Version Version
 	JVM     JVM
 	// OnMessage, if set, gets each message, one at a time, and Messages stays empty.

@@ -24,8 +24,11 @@ var (
 // driver returns the tool for a main class of the java directory.
 func driver(v Version, class string) Tool {
 	sources := map[string]string{"NumberedProducer.java": producerSource, "Host.java": hostSource, "Consumers.java": highLevelSource}
-	if v.AtLeast(Kafka39) {
+	if v.AtLeast(Kafka28) {
 		sources["Consumers.java"] = modernSource
+	}
+	if v == Kafka081 { // which has no Java producer
+		delete(sources, "NumberedProducer.java")
 	}
 	return Tool{Version: v, Class: class, Sources: sources}
 }

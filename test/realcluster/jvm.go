@@ -65,7 +65,8 @@ func (t Tool) Command(ctx context.Context) (*exec.Cmd, error) {
 	return t.command(classpath)
 }
 
-func (t Tool) command(classpath string) (*exec.Cmd, error) {
+// loggingDir returns a directory for the class path that configures log4j.
+func loggingDir() (string, error) {
 	dir, err := cached("logging", []byte(deploy.Log4j+deploy.Log4j2), func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "log4j.properties"), []byte(deploy.Log4j), 0o600); err != nil {
 			return err
@@ -73,7 +74,15 @@ func (t Tool) command(classpath string) (*exec.Cmd, error) {
 		return os.WriteFile(filepath.Join(dir, "log4j2.properties"), []byte(deploy.Log4j2), 0o600)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("write the logging configuration: %w", err)
+		return "", fmt.Errorf("write the logging configuration: %w", err)
+	}
+	return dir, nil
+}
+
+func (t Tool) command(classpath string) (*exec.Cmd, error) {
+	dir, err := loggingDir()
+	if err != nil {
+		return nil, err
 	}
 	level := t.LogLevel
 	if level == "" {

@@ -27,7 +27,11 @@ func (c *Cluster) ProduceJVM(ctx context.Context, series ...Series) ([][]int64, 
 	for _, s := range series {
 		fmt.Fprintln(&input, s.Topic, s.Partition, cmp.Or(s.Codec, None), s.First, s.Count)
 	}
-	tool := driver(c.Version, "NumberedProducer")
+	client := c.Version
+	if client == Kafka081 { // the Java producer came with 0.8.2, and works with older brokers
+		client = Kafka08
+	}
+	tool := driver(client, "NumberedProducer")
 	tool.Args, tool.Stdin, tool.JVM = []string{c.Bootstrap()}, strings.NewReader(input.String()), c.opts.JVM
 	result, err := tool.Run(ctx)
 	if err != nil {

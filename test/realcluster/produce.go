@@ -17,7 +17,7 @@ import (
 type Record struct {
 	Key, Value []byte
 	Headers    []sarama.RecordHeader // from 1.1.1
-	Timestamp  time.Time             // from 0.10.2.2; the default is now
+	Timestamp  time.Time             // from 0.10.0.1; the default is now
 }
 
 // Batch is records for one partition. They go in one request, and under one
@@ -105,16 +105,16 @@ func (c *Cluster) produceRequest(batch Batch) (*sarama.ProduceRequest, error) {
 	switch {
 	case len(batch.Records) == 0:
 		return nil, errors.New("the batch is empty")
-	case batch.Codec == Zstd && !c.Version.AtLeast(Kafka39):
+	case batch.Codec == Zstd && !c.Version.AtLeast(Kafka28):
 		return nil, fmt.Errorf("there is no zstd in Kafka %s", c.Version)
-	case batch.Codec == LZ4 && c.Version == Kafka08:
-		return nil, errors.New("only the JVM producer writes the LZ4 framing of 0.8: use ProduceJVM")
+	case batch.Codec == LZ4 && !c.Version.AtLeast(Kafka0100):
+		return nil, errors.New("only the JVM producer writes the LZ4 framing of 0.8 and 0.9: use ProduceJVM")
 	}
 	request := &sarama.ProduceRequest{RequiredAcks: sarama.WaitForAll, Timeout: 25_000}
 	now := time.Now()
 	if !c.Version.AtLeast(Kafka11) {
 		var format int8
-		if c.Version == Kafka010 {
+		if c.Version.AtLeast(Kafka0100) {
 			request.Version, format = 2, 1
 		}
 		for _, m := range messages(batch.Records, format, codec, now) {
@@ -123,7 +123,7 @@ func (c *Cluster) produceRequest(batch Batch) (*sarama.ProduceRequest, error) {
 		return request, nil
 	}
 	request.Version = 3
-	if c.Version.AtLeast(Kafka39) {
+	if c.Version.AtLeast(Kafka28) {
 		request.Version = 7
 	}
 	request.AddBatch(batch.Topic, batch.Partition, recordBatch(batch.Records, codec, now))

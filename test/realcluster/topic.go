@@ -37,7 +37,7 @@ func (c *Cluster) createTopic(t Topic) error {
 		return fmt.Errorf("%d replicas, but %d brokers", t.Replication, len(c.Brokers))
 	}
 	assignment := c.assignment(0, t.Partitions, t.Replication, t.Shift)
-	if c.Version.AtLeast(Kafka39) {
+	if c.Version.AtLeast(Kafka28) {
 		detail := &sarama.TopicDetail{NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: assignment, ConfigEntries: map[string]*string{}}
 		for key, value := range t.Config {
 			detail.ConfigEntries[key] = &value
@@ -64,7 +64,7 @@ func (c *Cluster) GrowTopic(ctx context.Context, topic string, total int) error 
 		return fmt.Errorf("cannot grow topic %s from %d partitions to %d", topic, have, total)
 	}
 	assignment := c.assignment(have, total, len(partitions[0].Replicas), 0)
-	if c.Version.AtLeast(Kafka39) {
+	if c.Version.AtLeast(Kafka28) {
 		var added [][]int32
 		for _, p := range slices.Sorted(maps.Keys(assignment)) {
 			added = append(added, assignment[p])

@@ -1,6 +1,7 @@
 package realcluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,9 +18,10 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
 )
 
-// ZooKeeperOptions describes an ensemble. The zero value is one server that
-// grants sessions of 1 to 60 seconds and does not sync its log to disk.
+// ZooKeeperOptions describes an ensemble. The zero value is one 3.9.4 server
+// that grants sessions of 1 to 60 seconds and does not sync its log to disk.
 type ZooKeeperOptions struct {
+	Version ZooKeeperVersion
 	// Servers is the size of the ensemble; 0 means 1.
 	Servers int
 	// Config overrides zoo.cfg, for example forceSync=yes or tickTime. An empty
@@ -33,6 +35,7 @@ type ZooKeeperOptions struct {
 
 // ZooKeeper is a running ensemble.
 type ZooKeeper struct {
+	Version ZooKeeperVersion
 	Servers []*ZooKeeperServer
 
 	opts      ZooKeeperOptions
@@ -55,7 +58,7 @@ type ZooKeeperServer struct {
 
 // StartZooKeeper returns once every server serves clients.
 func StartZooKeeper(ctx context.Context, opts ZooKeeperOptions) (*ZooKeeper, error) {
-	z := &ZooKeeper{opts: opts}
+	z := &ZooKeeper{Version: cmp.Or(opts.Version, ZooKeeper39), opts: opts}
 	if err := z.start(ctx); err != nil {
 		z.Close()
 		return nil, err
@@ -64,9 +67,21 @@ func StartZooKeeper(ctx context.Context, opts ZooKeeperOptions) (*ZooKeeper, err
 }
 
 func (z *ZooKeeper) start(ctx context.Context) (err error) {
-	if z.classpath, err = jars(ctx, zooKeeperPom); err != nil {
+	switch {
+	case z.opts.Secure && z.Version != ZooKeeper39:
+		return fmt.Errorf("ZooKeeper %s has no TLS", z.Version)
+	case z.opts.Servers > 1 && z.Version == ZooKeeper33:
+		return fmt.Errorf("ZooKeeper %s runs alone only: an ensemble would listen on every interface", z.Version)
+	}
+	libraries, err := jars(ctx, z.Version.pom())
+	if err != nil {
 		return err
 	}
+	logging, err := loggingDir()
+	if err != nil {
+		return err
+	}
+	z.classpath = logging + string(os.PathListSeparator) + libraries
 	if z.dir, err = tempDir("zookeeper"); err != nil {
 		return err
 	}
@@ -249,6 +264,7 @@ func (s *ZooKeeperServer) SecureAddr() string { return hostPort(s.securePort) }
 func (s *ZooKeeperServer) Launch() error {
 	jvm := s.ensemble.opts.JVM
 	jvm.Flags = append([]string{
+		"-Dlog.level=INFO", // before 3.9, which reads the next three
 		"-Dslf4j.provider=org.slf4j.simple.SimpleServiceProvider",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true",
 		"-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",

@@ -1,4 +1,4 @@
-// Package faultproxy is a loopback TCP proxy whose link tests can break and mend.
+// Package faultproxy is a loopback TCP proxy whose link tests can break, mend and slow down.
 //
 // A Proxy keeps its address from Start to Close whatever the fault, and its
 // methods may be called from any goroutine.
@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 type mode int
@@ -36,6 +38,7 @@ type Proxy struct {
 	mode     mode
 	trigger  []byte // a request that holds it starts droppingReplies
 	patience time.Duration
+	delay    time.Duration // of a round trip
 	links    map[*link]struct{}
 	accepted int
 	dropped  int
@@ -169,6 +172,7 @@ func (p *Proxy) accept() {
 
 func (p *Proxy) serve(l *link, client net.Conn, dialDeadline time.Time) {
 	var pumps sync.WaitGroup
+	retry.Sleep(l.ctx, p.roundTrip()) // TCP's handshake
 	p.admit(l, 0)
 	if server := p.dial(l, dialDeadline); server != nil {
 		pumps.Go(func() { p.pump(l, server, client, false) })
@@ -201,6 +205,8 @@ func (p *Proxy) dial(l *link, deadline time.Time) net.Conn {
 
 func (p *Proxy) pump(l *link, to, from net.Conn, replies bool) {
 	defer l.end()
+	line := delayLine{link: l, to: to}
+	defer line.drain()
 	buf := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(buf)
@@ -211,7 +217,7 @@ func (p *Proxy) pump(l *link, to, from net.Conn, replies bool) {
 			p.inspect(buf[:n])
 		}
 		if p.admit(l, replyBytes) {
-			if _, err := to.Write(buf[:n]); err != nil {
+			if err := line.send(buf[:n], p.roundTrip()/2); err != nil {
 				return
 			}
 		}

@@ -169,3 +169,25 @@ func TestAbsentTargetClosesTheClient(t *testing.T) {
 	f.target.Close()
 	f.expectClosed(f.dial())
 }
+
+func TestDelayHoldsBytesBackAndKeepsTheirOrder(t *testing.T) {
+	f := setUp(t)
+	client, server := f.connect()
+	const roundTrip = 200 * time.Millisecond
+	f.proxy.Delay(roundTrip)
+	start := time.Now()
+	f.send(client, "ping")
+	f.expect(server, "ping")
+	f.send(server, "pong")
+	f.expect(client, "pong")
+	if took := time.Since(start); took < roundTrip {
+		t.Errorf("a round trip took %v", took)
+	}
+
+	f.send(client, "slow ")
+	f.proxy.Delay(0)
+	f.send(client, "quick")
+	client.Close()
+	f.expect(server, "slow quick")
+	f.expectClosed(server)
+}

@@ -55,7 +55,7 @@ final class Consumers extends Host.Member {
 
   @Override
   void commit() {
-    connector.commitOffsets(true);
+    connector.commitOffsets();
   }
 
   @Override
