@@ -63,7 +63,7 @@ func testOversizedMessage(t *testing.T, c *realcluster.Cluster) {
 	large := strings.Repeat("x", 10000)
 	g := aroundOne(t, c, large)
 	m := g.Join("a", 1, "fetch.message.max.bytes=1024").Read()
-	if c.Version == realcluster.Kafka08 {
+	if !c.Version.AtLeast(realcluster.Kafka010) {
 		wantHeldUpUntilSeek(t, c, g, m, stream.ErrTooLarge, "fetch.message.max.bytes")
 		return
 	}

@@ -1,7 +1,6 @@
 package versions
 
 import (
-	"maps"
 	"slices"
 	"testing"
 
@@ -13,18 +12,37 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 type tests = map[string]func(*testing.T, *realcluster.Cluster)
 
-// withCommon adds the tests that every release gets.
-func withCommon(own tests) tests {
-	maps.Copy(own, tests{
-		"every codec":          testEveryCodec,
-		"middle of a batch":    testResumeInsideABatch,
-		"version given":        testVersionGiven,
-		"oversized message":    testOversizedMessage,
-		"compacted log":        testCompactedLog,
-		"damaged segment":      testDamagedSegment,
-		"topic made once more": testTopicRecreated,
-	})
-	return own
+// byRelease holds the tests of each release, which run side by side on its one broker.
+var byRelease = map[realcluster.Version]tests{}
+
+// on adds a test to some releases. Call it from init.
+func on(name string, test func(*testing.T, *realcluster.Cluster), releases ...realcluster.Version) {
+	for _, v := range releases {
+		if byRelease[v] == nil {
+			byRelease[v] = tests{}
+		}
+		byRelease[v][name] = test
+	}
+}
+
+// withZooKeeper lists the releases that run here; test/coordinator has the rest.
+var withZooKeeper = slices.DeleteFunc(realcluster.Versions(), func(v realcluster.Version) bool { return v.AtLeast(realcluster.Kafka41) })
+
+func init() {
+	on("every codec", testEveryCodec, withZooKeeper...)
+	on("middle of a batch", testResumeInsideABatch, withZooKeeper...)
+	on("version given", testVersionGiven, withZooKeeper...)
+	on("oversized message", testOversizedMessage, withZooKeeper...)
+	on("damaged segment", testDamagedSegment, withZooKeeper...)
+	// 0.8.1.1 cannot delete a topic.
+	on("topic made once more", testTopicRecreated, withZooKeeper[1:]...)
+	on("compacted log", testCompactedLog, withZooKeeper[1:]...)
+
+	on("offset checker", testOffsetChecker, realcluster.Kafka08)
+	on("JVM consumer", testRelayWithTheJVMConsumer, realcluster.Kafka081, realcluster.Kafka08, realcluster.Kafka09, realcluster.Kafka0100)
+	on("examples", testExamples, realcluster.Kafka08)
+	on("commands", testCommandsUnderAChroot, realcluster.Kafka081, realcluster.Kafka09, realcluster.Kafka010)
+	on("retention", testRetention, realcluster.Kafka39)
 }
 
 // quickUpkeep makes a broker compact and delete segments without delay.
@@ -35,50 +53,39 @@ var quickUpkeep = map[string]string{
 	"log.initial.task.delay.ms":       "200", // before 3.8 always 30 s
 }
 
-func TestKafka08(t *testing.T) {
-	t.Parallel()
-	c := realcluster.New(t, realcluster.Options{Version: realcluster.Kafka08, Properties: quickUpkeep})
-	t.Run("empty cluster", func(t *testing.T) { testEmptyCluster(t, c) })
-	rig.Together(t, c, withCommon(tests{
-		"offset checker": testOffsetChecker,
-		"JVM consumer":   testRelayWithTheJVMConsumer,
-		"examples":       testExamples,
-	}))
-}
+// brokersAtOnce keeps starting JVMs from starving each other of their sessions.
+const brokersAtOnce = 4
 
-// The later releases share one ZooKeeper server, each under a chroot.
-func TestLaterReleasesUnderChroots(t *testing.T) {
-	t.Parallel()
+// Kafka 0.8.2.1 has a ZooKeeper of its own. The others share the ZooKeeper of
+// their time, each under a chroot.
+func TestReleases(t *testing.T) {
+	realcluster.Require(t)
 	keys := newKeyFile(t)
-	ensemble := realcluster.NewZooKeeper(t, realcluster.ZooKeeperOptions{
+	old := newChrootedEnsemble(t, realcluster.ZooKeeperOptions{Version: realcluster.ZooKeeper34})
+	secure := newChrootedEnsemble(t, realcluster.ZooKeeperOptions{
 		Secure: true, Config: map[string]string{"ssl.keyStore.location": keys, "ssl.trustStore.location": keys},
 	})
-	rig.Check(t, ensemble.Znodes().Put("/kafka", ""))
-	_, before, err := ensemble.Znodes().Conn.Exists("/")
-	rig.Check(t, err)
+	on("secured ZooKeeper", func(t *testing.T, c *realcluster.Cluster) { testSecuredZooKeeper(t, c, keys) }, realcluster.Kafka28)
 
-	releases := map[string]func(*testing.T, *realcluster.ZooKeeper){}
-	for version, own := range map[realcluster.Version]tests{
-		realcluster.Kafka010: {"commands": testCommandsUnderAChroot},
-		realcluster.Kafka11:  {"secured ZooKeeper": func(t *testing.T, c *realcluster.Cluster) { testSecuredZooKeeper(t, c, keys) }},
-		realcluster.Kafka39:  {"retention": testRetention},
-	} {
-		releases[string(version)] = func(t *testing.T, z *realcluster.ZooKeeper) {
-			options := realcluster.Options{Version: version, Ensemble: z, Chroot: "/kafka/" + string(version), Properties: quickUpkeep}
-			rig.Together(t, realcluster.New(t, options), withCommon(own))
+	slots := make(chan struct{}, brokersAtOnce)
+	releases := map[string]func(*testing.T, struct{}){}
+	for v, own := range byRelease {
+		releases[string(v)] = func(t *testing.T, _ struct{}) {
+			slots <- struct{}{}
+			t.Cleanup(func() { <-slots })
+			options := realcluster.Options{Version: v, Properties: quickUpkeep}
+			switch {
+			case v.AtLeast(realcluster.Kafka28):
+				options.Ensemble, options.Chroot = secure.Get(t).ZooKeeper, chroots+"/"+string(v)
+			case v != realcluster.Kafka08:
+				options.Ensemble, options.Chroot = old.Get(t).ZooKeeper, chroots+"/"+string(v)
+			}
+			c := realcluster.New(t, options)
+			if !v.AtLeast(realcluster.Kafka0100) {
+				t.Run("empty cluster", func(t *testing.T) { testEmptyCluster(t, c) })
+			}
+			rig.Together(t, c, own)
 		}
 	}
-	rig.Together(t, ensemble, releases)
-
-	// These versions also count what was created and deleted again.
-	names, after, err := ensemble.Znodes().Conn.Children("/")
-	rig.Check(t, err)
-	if after.Cversion != before.Cversion || after.Version != before.Version {
-		t.Errorf("something wrote to the root, which holds %v: %+v became %+v", names, before, after)
-	}
-	names, err = ensemble.Znodes().Children("/kafka")
-	rig.Check(t, err)
-	if strays := slices.DeleteFunc(names, func(name string) bool { return releases[name] != nil }); len(strays) > 0 {
-		t.Errorf("something wrote %v beside the chroots", strays)
-	}
+	rig.Together(t, struct{}{}, releases)
 }

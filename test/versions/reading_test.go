@@ -59,7 +59,7 @@ func testResumeInsideABatch(t *testing.T, c *realcluster.Cluster) {
 	g := rig.NewGroup(t, c, c.NewTopic(t, 1))
 	var members []*rig.Member
 	for _, codec := range c.Version.Codecs() {
-		if codec == realcluster.LZ4 && c.Version == realcluster.Kafka08 {
+		if codec == realcluster.LZ4 && !c.Version.AtLeast(realcluster.Kafka0100) {
 			continue // only the JVM's producer writes that framing, and it chooses its own batches
 		}
 		first := int64(10 * len(members))

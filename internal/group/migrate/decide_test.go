@@ -9,7 +9,7 @@ import (
 )
 
 func TestPlanCopy(t *testing.T) {
-	const none, on, back = kafkaoffsets.None, znodes.CopyingToKafka, znodes.CopyingToZooKeeper
+	const on, back = znodes.CopyingToKafka, znodes.CopyingToZooKeeper
 	tp := kafka.TopicPartition{Topic: "t"}
 	for _, c := range []struct {
 		phase         znodes.Phase
