@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 )
 
 // Link is one address of a server. Give a client a link of its own to cut it
@@ -14,6 +15,9 @@ type Link struct {
 	listener net.Listener
 	conns    map[*conn]struct{}
 	cut      bool
+
+	pingInterval time.Duration // of the leader's pings, for a follower
+	stale        *tree         // what an isolated follower knows
 }
 
 // NewLink opens another address. It lasts until the server is closed.
@@ -78,6 +82,9 @@ func (l *Link) ExpireSessions() int {
 	return n
 }
 
+// reachable reports whether the server can close the link's connections.
+func (l *Link) reachable() bool { return !l.cut && l.stale == nil }
+
 func (l *Link) hangUp() {
 	for c := range l.conns {
 		c.close()
@@ -94,7 +101,7 @@ func (l *Link) accept() {
 		c := &conn{link: l, socket: socket, wake: make(chan struct{}, 1)}
 		s.mu.Lock()
 		l.conns[c] = struct{}{}
-		if s.closed {
+		if s.closed || s.suspended {
 			c.close()
 		}
 		s.mu.Unlock()
@@ -111,6 +118,7 @@ type conn struct {
 	session *session
 	queue   encoder
 	wake    chan struct{}
+	waiting bool // for a leader that will not answer
 	done    bool // nothing more is served or queued
 }
 
@@ -123,6 +131,8 @@ func (c *conn) read() {
 		case err != nil:
 			c.close()
 		case c.done || c.link.cut:
+		case c.link.stale != nil:
+			s.serveStale(c, d)
 		case c.session == nil:
 			s.connect(c, d)
 		default:

@@ -9,7 +9,7 @@ const (
 // serve answers one request of an established session.
 func (s *Server) serve(c *conn, d *decoder) {
 	xid, op := d.int32(), d.int32()
-	c.session.touch()
+	c.session.heardOn(c.link)
 	if op != opPing {
 		s.requests++
 	}
@@ -18,7 +18,7 @@ func (s *Server) serve(c *conn, d *decoder) {
 	switch op {
 	case opPing, opSetAuth:
 	case opClose:
-		s.end(c.session)
+		s.end(c.session, false)
 		defer c.finish()
 	case opSync:
 		body.string(d.string())
@@ -30,6 +30,7 @@ func (s *Server) serve(c *conn, d *decoder) {
 		result = s.acl(d.string(), &body)
 	case opCreate, opDelete, opSetData:
 		tx := s.tree.begin()
+		tx.session = c.session.id
 		if w := decodeWrite(op, d); !d.short {
 			result = w.apply(tx, c.session, &body)
 			s.commit(tx)
@@ -48,18 +49,23 @@ func (s *Server) serve(c *conn, d *decoder) {
 
 func (s *Server) read(c *conn, op int32, d *decoder, body *encoder) code {
 	path, watching := d.string(), d.bool()
-	n := s.tree.nodes[path]
-	listing := op == opGetChildren || op == opGetChildren2
-	if watching && (n != nil || op == opExists) {
-		s.addWatch(c, watch{path, listing})
+	if watching && (s.tree.nodes[path] != nil || op == opExists) {
+		s.addWatch(c, watch{path, isListing(op)})
 	}
+	return s.tree.read(op, path, body)
+}
+
+func isListing(op int32) bool { return op == opGetChildren || op == opGetChildren2 }
+
+func (t *tree) read(op int32, path string, body *encoder) code {
+	n := t.nodes[path]
 	if n == nil {
 		return noNode
 	}
 	if op == opGetData {
 		body.bytes(n.data)
 	}
-	if listing {
+	if isListing(op) {
 		// In no particular order, as from a real server.
 		body.int32(int32(len(n.children)))
 		for name := range n.children {
@@ -151,6 +157,7 @@ func (s *Server) multi(sess *session, d *decoder, body *encoder) {
 		writes = append(writes, decodeWrite(op, d))
 	}
 	tx := s.tree.begin()
+	tx.session = sess.id
 	for i, w := range writes {
 		body.multiHeader(w.op, false, ok)
 		if result := w.apply(tx, sess, body); result != ok {

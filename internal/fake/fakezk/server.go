@@ -1,12 +1,12 @@
 // Package fakezk is a ZooKeeper server in memory, for tests and the demo.
 //
-// It speaks the client protocol on loopback: sessions that really expire,
+// It speaks the client protocol on any listener: sessions that really expire,
 // ephemeral and sequential nodes, one-shot watches and atomic multis. As on a
 // real server, a client gets a watch event before any reply that shows the
 // change, and a request over 1 MB costs it the connection.
 //
-// It is one server, with no quorum and no disk. It accepts any credentials,
-// ignores ACLs and has no container or TTL nodes.
+// It is one tree with no disk, though a [Follower] can play a part of an ensemble.
+// It accepts any credentials, ignores ACLs and has no container or TTL nodes.
 package fakezk
 
 import (
@@ -41,6 +41,8 @@ type Server struct {
 	requests    int64
 	observers   []func(path string)
 	unreported  []string // changed paths that the observers have yet to hear of
+	auditors    []func(Change)
+	suspended   bool
 	closed      bool
 }
 
@@ -152,7 +154,7 @@ func (s *Server) Put(path string, data []byte) error {
 		tx.rollback()
 		return &pathError{path, code}
 	}
-	s.fire(tx.commit())
+	s.publish(tx)
 	return nil
 }
 
@@ -165,15 +167,13 @@ func (s *Server) Delete(path string) error {
 	if code := tx.delete(path, anyVersion); code != ok {
 		return &pathError{path, code}
 	}
-	s.fire(tx.commit())
+	s.publish(tx)
 	return nil
 }
 
 // commit ends a client's transaction.
 func (s *Server) commit(tx *txn) {
-	events := tx.commit()
-	s.fire(events)
-	for _, e := range events {
+	for _, e := range s.publish(tx) {
 		if e.kind != childrenChanged && len(s.observers) > 0 {
 			s.unreported = append(s.unreported, e.path)
 		}

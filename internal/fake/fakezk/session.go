@@ -11,6 +11,7 @@ type session struct {
 	password []byte
 	timeout  time.Duration
 	deadline time.Time
+	nextPing time.Time // when a follower will tell the leader of it; zero if it has no news
 	timer    *time.Timer
 	conn     *conn // the latest, which may be closed
 }
@@ -38,7 +39,7 @@ func (s *Server) connect(c *conn, d *decoder) {
 		c.greet(&session{password: make([]byte, 16)}) // the zero session means "expired"
 		c.finish()
 		return
-	case !sess.conn.link.cut:
+	case sess.conn.link.reachable():
 		sess.conn.close()
 	}
 	sess.timeout, sess.conn, c.session = timeout, c, sess
@@ -60,10 +61,38 @@ func (sess *session) touch() {
 	sess.timer.Reset(sess.timeout)
 }
 
+// heardOn counts a request as a sign of life: at once, or on a [Follower] at the
+// leader's next ping.
+func (sess *session) heardOn(l *Link) {
+	if l.pingInterval == 0 {
+		sess.touch()
+		return
+	}
+	now := time.Now()
+	sess.passOn(now)
+	sess.nextPing = now.Truncate(l.pingInterval).Add(l.pingInterval)
+}
+
+// passOn moves the deadline if the follower has by now answered the leader's ping.
+func (sess *session) passOn(now time.Time) {
+	if sess.nextPing.IsZero() || sess.nextPing.After(now) {
+		return
+	}
+	if deadline := sess.nextPing.Add(sess.timeout); deadline.After(sess.deadline) {
+		sess.deadline = deadline
+		sess.timer.Reset(deadline.Sub(now))
+	}
+	sess.nextPing = time.Time{}
+}
+
 func (s *Server) expireIfSilent(sess *session) {
 	s.mu.Lock()
 	defer s.unlock()
-	if !s.closed && s.sessions[sess.id] == sess && !time.Now().Before(sess.deadline) {
+	if s.closed || s.suspended || s.sessions[sess.id] != sess {
+		return
+	}
+	now := time.Now()
+	if sess.passOn(now); !now.Before(sess.deadline) {
 		s.expire(sess)
 	}
 }
@@ -81,17 +110,18 @@ func (s *Server) Expire(id int64) bool {
 }
 
 func (s *Server) expire(sess *session) {
-	if !sess.conn.link.cut {
+	if sess.conn.link.reachable() {
 		sess.conn.close()
 	}
-	s.end(sess)
+	s.end(sess, true)
 }
 
 // end forgets a session and deletes its ephemeral nodes.
-func (s *Server) end(sess *session) {
+func (s *Server) end(sess *session, expired bool) {
 	sess.timer.Stop()
 	delete(s.sessions, sess.id)
 	tx := s.tree.begin()
+	tx.session, tx.expiry = sess.id, expired
 	for p, n := range s.tree.nodes {
 		if n.owner == sess.id {
 			tx.delete(p, anyVersion)

@@ -40,6 +40,8 @@ type txn struct {
 	id, now int64
 	undo    []func()
 	events  []event
+	session int64 // on whose behalf it runs, if anyone's
+	expiry  bool  // it ends a session that has timed out
 }
 
 func (t *tree) begin() *txn {

@@ -95,6 +95,9 @@ func (s *Server) setWatches(c *conn, d *decoder) {
 
 func (c *conn) notify(e event) {
 	const notification, connected = -1, 3
+	if c.link.stale != nil {
+		return
+	}
 	var body encoder
 	body.int32(int32(e.kind))
 	body.int32(connected)
