@@ -35,10 +35,17 @@ func Check(h History) Report {
 		p := of(e.Partition)
 		p.ledger = append(p.ledger, e)
 	}
+	for _, d := range h.Drops {
+		p := of(d.Partition)
+		p.drops = append(p.drops, d)
+	}
 	for member, events := range h.Journals {
 		for _, e := range events {
 			p := of(e.Partition)
 			p.events[member] = append(p.events[member], e)
+			if e.Kind == Reset || e.Kind == Seek {
+				p.jumps = append(p.jumps, jump{e, member})
+			}
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(partitions)) {
@@ -46,7 +53,9 @@ func Check(h History) Report {
 		p.checkHandled()
 		p.checkLedger()
 		for _, member := range slices.Sorted(maps.Keys(p.events)) {
-			p.checkJournal(member)
+			if !h.Peers[member] {
+				p.checkJournal(member)
+			}
 		}
 	}
 	return report
@@ -60,6 +69,8 @@ type partition struct {
 	acked   []Message
 	ledger  []Entry
 	events  map[string][]Event
+	drops   []Drop
+	jumps   []jump
 
 	handled map[int64]Event // the earliest, by offset
 	tenures []*tenure
@@ -69,10 +80,9 @@ type partition struct {
 type tenure struct {
 	claim     Entry
 	successor *Entry
-	end       EntryKind // empty while it lasts
-	// start is the offset stored at the claim, or else the first one stored after
-	// it; final is the one stored at the end.
-	start, final int64
+	end       Entry // zero while it lasts
+	// final is the offset stored at the end, leaving aside writes that got past the owner.
+	final int64
 }
 
 const noOffset = -1
@@ -105,7 +115,11 @@ func (p *partition) checkHandled() {
 			continue
 		}
 		p.report.Acked++
-		if !seen[m] {
+		switch {
+		case seen[m]:
+		case p.lossReported(m.Offset):
+			p.report.Skipped++
+		default:
 			p.violate(Loss, "%q at offset %d was never handled", m.Value, m.Offset)
 		}
 	}
@@ -114,7 +128,9 @@ func (p *partition) checkHandled() {
 // checkLedger checks the stored offsets, and finds the tenures.
 func (p *partition) checkLedger() {
 	var owner *tenure
-	stored, covered := int64(noOffset), p.history.First[p.id]
+	// floor is what an owner must not go below: the stored offset, unless a write
+	// that no fence can stop has raised that.
+	stored, floor, covered := int64(noOffset), int64(noOffset), p.history.First[p.id]
 	for _, e := range p.ledger {
 		switch e.Kind {
 		case Claim:
@@ -124,24 +140,32 @@ func (p *partition) checkLedger() {
 			if n := len(p.tenures); n > 0 {
 				p.tenures[n-1].successor = &e
 			}
-			owner = &tenure{claim: e, start: stored}
+			owner = &tenure{claim: e, final: stored}
 			p.tenures = append(p.tenures, owner)
 		case Commit:
 			p.report.Commits++
+			p.checkCovered(covered, e)
+			stored, covered = e.Offset, max(covered, e.Offset)
+			if e.Late || p.history.Peers[e.Member] {
+				if floor = min(floor, stored); owner != nil && owner.claim.Member == e.Member {
+					owner.final = max(owner.final, stored)
+				}
+				continue
+			}
 			if e.Member != "" && (owner == nil || owner.claim.Member != e.Member) {
 				p.violate(StaleCommit, "%s stored %d at %s without owning it", e.Member, e.Offset, e.At.Format(clock))
 			}
-			if e.Offset < stored && !p.rewound(owner, e.Offset) {
-				p.violate(Rewind, "%s stored %d over %d at %s", e.Member, e.Offset, stored, e.At.Format(clock))
+			if e.Offset < floor && !p.rewound(owner, e.Offset) {
+				p.violate(Rewind, "%s stored %d over %d at %s", e.Member, e.Offset, floor, e.At.Format(clock))
 			}
-			p.checkCovered(covered, e)
-			stored, covered = e.Offset, max(covered, e.Offset)
-			if owner != nil && owner.start == noOffset {
-				owner.start = stored
+			if floor = stored; owner != nil {
+				owner.final = stored
 			}
+		case Forget:
+			stored, floor = noOffset, noOffset
 		case Release, Expire, Evict:
 			if owner != nil {
-				owner.end, owner.final, owner = e.Kind, stored, nil
+				owner.end, owner = e, nil
 			}
 		}
 	}
@@ -152,27 +176,11 @@ func (p *partition) checkLedger() {
 
 func (p *partition) checkCovered(from int64, commit Entry) {
 	for offset := from; offset < commit.Offset; offset++ {
-		if e, ok := p.handled[offset]; !ok || e.At.After(commit.latest()) {
+		if e, ok := p.handled[offset]; (!ok || e.At.After(commit.latest())) && !p.skippedBy(offset, commit.latest()) {
 			p.violate(Overtaking, "%s stored %d at %s, before %d was handled", commit.Member, commit.Offset, commit.At.Format(clock), offset)
 			return
 		}
 	}
-}
-
-// rewound reports whether the owner has told of a reset to offset or below it.
-func (p *partition) rewound(owner *tenure, offset int64) bool {
-	return owner != nil && slices.ContainsFunc(p.resets(owner), func(to int64) bool { return to <= offset })
-}
-
-// resets returns where the resets reported in a tenure went. Reports are not in
-// step with hand-outs and commits, so each counts for the whole tenure.
-func (p *partition) resets(t *tenure) (offsets []int64) {
-	for _, e := range p.events[t.claim.Member] {
-		if e.Kind == Reset && p.claimBefore(t.claim.Member, e.At) == t.claim {
-			offsets = append(offsets, e.Offset)
-		}
-	}
-	return offsets
 }
 
 // claimBefore returns a member's last claim up to a time, or the zero Entry.
@@ -183,83 +191,4 @@ func (p *partition) claimBefore(member string, at time.Time) (claim Entry) {
 		}
 	}
 	return claim
-}
-
-// ownership is a tenure as the application saw it.
-type ownership struct {
-	*tenure
-	ended Event // Revoked or Lost; zero until then
-	took  []Event
-}
-
-// checkJournal cuts a member's events into ownerships, and checks each.
-func (p *partition) checkJournal(member string) {
-	events := p.events[member]
-	slices.SortStableFunc(events, func(a, b Event) int { return a.At.Compare(b.At) })
-	var all []*ownership
-	var current *ownership
-	for _, e := range events {
-		switch {
-		case e.Kind == Assigned:
-			claim := p.claimBefore(member, e.At)
-			i := slices.IndexFunc(p.tenures, func(t *tenure) bool { return t.claim == claim })
-			if current = nil; i < 0 {
-				p.violate(TwoOwners, "%s was assigned it at %s without a claim", member, e.At.Format(clock))
-				continue
-			}
-			current = &ownership{tenure: p.tenures[i]}
-			all = append(all, current)
-		case e.Kind == Took && current == nil:
-			p.violate(TwoOwners, "%s took %d at %s without owning it", member, e.Offset, e.At.Format(clock))
-		case e.Kind == Took:
-			current.took = append(current.took, e)
-		case (e.Kind == Revoked || e.Kind == Lost) && current != nil:
-			current.ended = e
-		}
-	}
-	for _, o := range all {
-		p.report.Ownerships++
-		p.checkOrder(o)
-		for _, e := range o.took {
-			p.checkInTime(o, e)
-		}
-	}
-}
-
-func (p *partition) checkOrder(o *ownership) {
-	member, next := o.claim.Member, o.start
-	for i, e := range o.took {
-		switch {
-		case e.Offset == next || slices.Contains(p.resets(o.tenure), e.Offset):
-		case i == 0:
-			p.violate(WrongStart, "%s began with %d at %s, but the stored offset was %d", member, e.Offset, e.At.Format(clock), next)
-		default:
-			p.violate(Disorder, "%s took %d after %d at %s", member, e.Offset, next-1, e.At.Format(clock))
-		}
-		next = e.Offset + 1
-	}
-	if o.ended.Kind == Revoked && o.end == Release && len(o.took) > 0 && o.final < next {
-		p.violate(UncleanHandover, "%s took %d, but left %d stored at %s", member, next-1, o.final, o.ended.At.Format(clock))
-	}
-}
-
-func (p *partition) checkInTime(o *ownership, took Event) {
-	member := o.claim.Member
-	switch {
-	case o.ended.Kind != "" && took.Asked.After(o.ended.At):
-		p.violate(TwoOwners, "%s took %d at %s, after it was told %q at %s", member, took.Offset, took.At.Format(clock), o.ended.Kind, o.ended.At.Format(clock))
-	case o.successor == nil || !took.At.After(o.successor.latest()):
-	case o.end == Evict:
-		p.report.Evicted++
-	case took.Asked.Before(o.successor.latest()) && p.frozenDuring(member, took):
-		p.report.Frozen++
-	default:
-		p.violate(TwoOwners, "%s took %d at %s, %v after the claim of %s", member, took.Offset, took.At.Format(clock), took.At.Sub(o.successor.At), o.successor.Member)
-	}
-}
-
-func (p *partition) frozenDuring(member string, took Event) bool {
-	return slices.ContainsFunc(p.history.Freezes, func(f Freeze) bool {
-		return f.Member == member && took.Asked.Before(f.To) && took.At.After(f.From)
-	})
 }

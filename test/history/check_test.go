@@ -18,10 +18,14 @@ import (
 //	eat     took, then handled
 //	ask     begins the call that the member's next took ends
 //	freeze  and thaw
+//	late    a commit that was held up
+//	trim    and replace: a drop at the offset
+//
+// A reset or seek may give its From after its offset. Member j is a JVM peer.
 //
 // The log holds end messages, all acknowledged.
 func parse(script string, end int64) History {
-	h := History{Journals: map[string][]Event{}, End: map[int32]int64{0: end}}
+	h := History{Journals: map[string][]Event{}, End: map[int32]int64{0: end}, Peers: map[string]bool{"j": true}}
 	message := func(offset int64) Message { return Message{Offset: offset, Value: fmt.Sprint("m", offset)} }
 	for offset := range end {
 		h.Acked = append(h.Acked, message(offset))
@@ -29,8 +33,8 @@ func parse(script string, end int64) History {
 	now, asked := time.Unix(1e9, 0), map[string]time.Time{}
 	for step := range strings.SplitSeq(script, ";") {
 		var member, verb string
-		var offset int64
-		_, _ = fmt.Sscan(step, &member, &verb, &offset) // the offset is optional
+		var offset, from int64
+		_, _ = fmt.Sscan(step, &member, &verb, &offset, &from) // the numbers are optional
 		verbs := map[string][]string{"own": {"claim", "assigned"}, "eat": {"took", "handled"}}[verb]
 		if verbs == nil {
 			verbs = []string{verb}
@@ -44,10 +48,14 @@ func parse(script string, end int64) History {
 				h.Freezes = append(h.Freezes, Freeze{Member: member, From: now})
 			case "thaw":
 				h.Freezes[len(h.Freezes)-1].To = now
-			case "claim", "release", "expire", "evict", "commit":
+			case "trim", "replace":
+				h.Drops = append(h.Drops, Drop{Replaced: verb == "replace", Offset: offset, At: now})
+			case "late":
+				h.Ledger = append(h.Ledger, Entry{Kind: Commit, Member: member, Offset: offset, Late: true, At: now})
+			case "claim", "release", "expire", "evict", "commit", "forget":
 				h.Ledger = append(h.Ledger, Entry{Kind: EntryKind(verb), Member: member, Offset: offset, At: now})
 			default:
-				e := Event{Kind: EventKind(verb), Message: message(offset), At: now, Asked: now}
+				e := Event{Kind: EventKind(verb), Message: message(offset), At: now, Asked: now, From: from}
 				if at, ok := asked[member]; ok && e.Kind == Took {
 					e.Asked = at
 					delete(asked, member)
@@ -76,6 +84,13 @@ func TestCheck(t *testing.T) {
 		{"a reported reset", begin + "a eat 1; a commit 2; a reset 0; a commit 0; a eat 0; a eat 1; a eat 2; a commit 3", nil},
 		{"frozen in the call", begin + "a ask; a freeze;" + takeOver + "; a thaw; a took 1", nil},
 		{"evicted and not yet told", begin + "a evict; b own; a eat 1; b eat 1; b eat 2; b commit 3; a lost", nil},
+		{"retention, reported", begin + "- trim 2; a reset 3 1; a commit 3", nil},
+		{"a seek forward", begin + "a seek 2 1; a eat 2; a commit 3", nil},
+		{"a seek back", begin + "a seek 0 1; a revoked; a commit 0; a release; b own; b eat 0; b eat 1; b eat 2; b commit 3", nil},
+		{"a handover with a warning", begin + "a eat 1; a revoked; a warned; a release; b own; b eat 1; b eat 2; b commit 3", nil},
+		{"a commit that was held up", begin + takeOver + "; a late 1; b commit 3", nil},
+		{"a JVM zombie", "j claim; j eat 0; j expire; b own; j eat 1; j eat 2; b eat 0; j commit 3; b commit 1; b eat 1; b eat 2; b commit 3", nil},
+		{"an expired offset", begin + "a revoked; a release; - forget; b own; b commit 0; b eat 0; b eat 1; b eat 2; b commit 3", nil},
 
 		{"taken but never handled", begin + "a took 1; a eat 2; a commit 3", []Rule{Loss, Overtaking}},
 		{"committed while in hand", begin + "a took 1; a commit 2; a handled 1; a eat 2; a commit 3", []Rule{Overtaking}},
@@ -96,6 +111,11 @@ func TestCheck(t *testing.T) {
 		{"assigned without a claim", begin + "b assigned; a eat 1; a eat 2; a commit 3", []Rule{TwoOwners}},
 		{"taken without an assignment", begin + "b eat 1; a eat 1; a eat 2; a commit 3", []Rule{TwoOwners}},
 		{"the last commit is missing", begin + "a eat 1; a eat 2", []Rule{Lag}},
+		{"retention, not reported", begin + "- trim 2; a eat 2; a commit 3", []Rule{Loss, Overtaking, Disorder}},
+		{"a reset past messages that are there", begin + "- trim 1; a reset 3 1; a commit 3", []Rule{Loss, Overtaking}},
+		{"a report about the log before", begin + "- trim 2; a reset 2 1; - replace 0; a eat 2; a commit 3", []Rule{Loss}},
+		{"a seek that is ignored", begin + "a seek 0 1; a eat 1; a eat 2; a commit 3", []Rule{Disorder}},
+		{"a seek that is not stored", begin + "a seek 0 1; a revoked; a release; b own; b eat 1; b eat 2; b commit 3", []Rule{UncleanHandover}},
 		{"nothing happened", "a own", []Rule{Loss, Lag}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

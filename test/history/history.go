@@ -10,7 +10,7 @@ import "time"
 
 // History is all that is known of a run.
 type History struct {
-	// Acked is what the brokers acknowledged.
+	// Acked is what the brokers acknowledged, less what a Replaced drop took away.
 	Acked []Message
 	// First is the first offset that the group owes of each partition; the default is 0.
 	First map[int32]int64
@@ -21,6 +21,11 @@ type History struct {
 	// Ledger is in the order in which the servers applied it.
 	Ledger  []Entry
 	Freezes []Freeze
+	// Drops is every loss of messages on the brokers' side.
+	Drops []Drop
+	// Peers names the members that are JVM consumers. What they handle counts,
+	// but they are held to no rule.
+	Peers map[string]bool
 }
 
 // Message is a message in the log.
@@ -40,7 +45,9 @@ const (
 	Lost     EventKind = "lost"     // OnLost
 	Took     EventKind = "took"     // a stream handed the message out
 	Handled  EventKind = "handled"  // the handler finished; written before the message is done
-	Reset    EventKind = "reset"    // OnError told of a reset to Offset
+	Reset    EventKind = "reset"    // OnError told of a reset from From to Offset
+	Seek     EventKind = "seek"     // the application gave up what lay from From on, and chose Offset
+	Warned   EventKind = "warned"   // it was told of a failed commit or of unfinished messages
 )
 
 // Event is one line of a member's journal.
@@ -50,6 +57,7 @@ type Event struct {
 	At time.Time
 	// Asked, for Took, is when the reader called. The hand-out lies between it and At.
 	Asked time.Time `json:",omitzero"`
+	From  int64     `json:",omitzero"`
 }
 
 // EntryKind says what the servers did.
@@ -62,6 +70,7 @@ const (
 	Expire  EntryKind = "expire"  // the servers gave the owner up
 	Evict   EntryKind = "evict"   // someone else took the owner's claim away
 	Commit  EntryKind = "commit"
+	Forget  EntryKind = "forget" // the stored offset expired
 )
 
 // Entry is one change to a partition's owner or stored offset.
@@ -72,12 +81,24 @@ type Entry struct {
 	// record writers leaves it empty there, and stale commits go unchecked.
 	Member string
 	Offset int64
+	// Late marks a Commit that the network held up, to a store that has no fence.
+	Late bool
 	// At may be rounded down to the millisecond.
 	At time.Time
 }
 
 // latest is a time by which the servers had seen the entry.
 func (e Entry) latest() time.Time { return e.At.Add(time.Millisecond) }
+
+// Drop is the loss of a log's head to retention, or of its tail.
+type Drop struct {
+	Partition int32
+	// Replaced says that the messages from Offset on are gone, and others take
+	// their offsets. Otherwise those below Offset are gone.
+	Replaced bool
+	Offset   int64
+	At       time.Time
+}
 
 // Freeze is a span that covers a member's stop by SIGSTOP.
 type Freeze struct {

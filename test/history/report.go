@@ -12,20 +12,21 @@ type Rule string
 
 // What Check looks for.
 const (
-	// Loss is an acknowledged message that no handler finished.
+	// Loss is an acknowledged message that no handler finished, and that neither a
+	// seek nor a reported reset after retention passed over.
 	Loss Rule = "lost message"
 	// Disorder is a hand-out that does not follow the one before it in its ownership.
 	Disorder Rule = "out of order"
 	// Overtaking is an offset stored before all messages below it were handled.
 	Overtaking Rule = "commit past an unhandled message"
-	// Rewind is a stored offset that went back without a reported reset.
+	// Rewind is a stored offset that went back without a seek or a reported reset.
 	Rewind Rule = "offset went back"
 	// StaleCommit is an offset stored by a member that did not own the partition.
 	StaleCommit Rule = "stale commit"
 	// WrongStart is an ownership that did not begin at the stored offset. Without
 	// it, only what the last owner left uncommitted can repeat.
 	WrongStart Rule = "start off the stored offset"
-	// UncleanHandover is an orderly release that left something to repeat.
+	// UncleanHandover is an orderly release that left something to repeat, with no warning.
 	UncleanHandover Rule = "repeat after a clean handover"
 	// TwoOwners is a hand-out after the successor's claim, or outside any ownership.
 	TwoOwners Rule = "two owners"
@@ -39,6 +40,8 @@ type Report struct {
 	Violations map[Rule][]string
 
 	Acked, Handled, Repeats, Commits, Ownerships int
+	// Skipped counts the messages that a seek or a reported reset passed over.
+	Skipped int
 	// Frozen and Evicted count the hand-outs after a successor's claim that
 	// fall under the two exceptions.
 	Frozen, Evicted int
