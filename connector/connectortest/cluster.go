@@ -1,14 +1,18 @@
 package connectortest
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 )
 
 // TB is the part of [testing.TB] that a Cluster uses.
@@ -24,6 +28,8 @@ type Option func(*options)
 type options struct {
 	brokers     int
 	waitTimeout time.Duration
+	version     string
+	inMemory    bool
 }
 
 // Brokers sets the number of brokers. The default is 3. Their ids count from 1.
@@ -31,6 +37,16 @@ func Brokers(n int) Option { return func(o *options) { o.brokers = n } }
 
 // WaitTimeout sets how long the Wait methods wait. The default is 30 s.
 func WaitTimeout(d time.Duration) Option { return func(o *options) { o.waitTimeout = d } }
+
+// KafkaVersion sets the release that the brokers pass for: "0.8.2", "1.1" or
+// "3.9". The default is "1.1". 0.8.2 has no timestamps, headers or groups under
+// a coordinator. 3.9 adds static members, leader epochs and topic ids.
+func KafkaVersion(version string) Option { return func(o *options) { o.version = version } }
+
+// InMemory puts the servers on a network in memory instead of loopback. A test
+// can then run inside [testing/synctest.Test], where timeouts take no real time.
+// Only [Cluster.Dial] and the cluster's own Configs can reach the addresses.
+func InMemory() Option { return func(o *options) { o.inMemory = true } }
 
 // Cluster is a ZooKeeper server and some brokers. Its methods are safe for
 // concurrent use.
@@ -43,6 +59,7 @@ type Cluster struct {
 	waitTimeout time.Duration
 	zk          *fakezk.Server
 	kafka       *fakekafka.Cluster
+	dial        func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	mu       sync.Mutex
 	links    map[string]*fakezk.Link // by address
@@ -66,20 +83,32 @@ func New(tb TB, opts ...Option) *Cluster {
 // caller must close it. With no test to fail, a call that cannot be carried out
 // returns zero values, and Close returns its error.
 func Start(opts ...Option) (*Cluster, error) {
-	o := options{brokers: 3, waitTimeout: 30 * time.Second}
+	o := options{brokers: 3, waitTimeout: 30 * time.Second, version: fakekafka.Kafka11.String()}
 	for _, opt := range opts {
 		opt(&o)
 	}
-	zk, err := fakezk.Start()
+	eras := fakekafka.Eras()
+	era := slices.IndexFunc(eras, func(e fakekafka.Era) bool { return e.String() == o.version })
+	if era < 0 {
+		return nil, fmt.Errorf("connectortest: KafkaVersion(%q): want one of %q", o.version, eras)
+	}
+	dial, listen := new(net.Dialer).DialContext, func() (net.Listener, error) {
+		return new(net.ListenConfig).Listen(context.Background(), "tcp4", "127.0.0.1:0")
+	}
+	if o.inMemory {
+		network := memnet.New()
+		dial, listen = network.Dial, network.Listen
+	}
+	zk, err := fakezk.StartOn(listen)
 	if err != nil {
 		return nil, fmt.Errorf("connectortest: %w", err)
 	}
-	kafka, err := fakekafka.Start(zk, o.brokers)
+	kafka, err := fakekafka.StartWith(zk, fakekafka.Options{Brokers: o.brokers, Era: eras[era], Listen: listen})
 	if err != nil {
 		zk.Close()
 		return nil, fmt.Errorf("connectortest: %w", err)
 	}
-	c := &Cluster{waitTimeout: o.waitTimeout, zk: zk, kafka: kafka, links: map[string]*fakezk.Link{}}
+	c := &Cluster{waitTimeout: o.waitTimeout, zk: zk, kafka: kafka, dial: dial, links: map[string]*fakezk.Link{}}
 	c.tb = noTest{c}
 	return c, nil
 }
@@ -100,6 +129,12 @@ func (c *Cluster) ZooKeeperAddr() string { return c.zk.Addr() }
 // BrokerAddrs returns the brokers' addresses in order of id, for a producer.
 func (c *Cluster) BrokerAddrs() []string { return c.kafka.Addrs() }
 
+// Dial connects to one of the cluster's addresses. Other clients need it only
+// under [InMemory].
+func (c *Cluster) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	return c.dial(ctx, network, addr)
+}
+
 // Config returns a new configuration for one member of a group. It has a
 // ZooKeeper address of its own, by which the faults find that member, so call
 // Config once for each connector.
@@ -116,6 +151,7 @@ func (c *Cluster) Config(group string) *connector.Config {
 	c.links[link.Addr()] = link
 	c.mu.Unlock()
 	cfg := connector.NewConfig(link.Addr(), group)
+	cfg.Dial = c.dial
 	c.check(errors.Join(
 		cfg.Set("auto.offset.reset", "smallest"),
 		cfg.Set("auto.commit.interval.ms", "50"),

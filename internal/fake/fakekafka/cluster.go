@@ -1,62 +1,129 @@
 // Package fakekafka is a set of Kafka brokers in memory, for tests and the demo.
 //
-// The brokers answer ApiVersions, Metadata, Produce, Fetch and ListOffsets on
-// loopback, in the versions of Kafka 1.1, and hang up on anything else. They
-// register in a [fakezk.Server], and topics come from there alone: writing
-// /brokers/topics/T creates or grows T.
+// The brokers speak the protocol of one [Era], on loopback or on any other
+// network, and hang up on a request that they do not know. They register in a
+// [fakezk.Server], and topics come from there: writing /brokers/topics/T
+// creates or grows T. Nothing runs while nothing is asked, so a cluster is cheap
+// under testing/synctest.
 //
-// A partition's replicas share one log, so they are always in sync. Messages
-// are served one by one and uncompressed, however they were produced.
+// A partition's replicas share one log, so they are always in sync unless a
+// fault says otherwise. The offsets topic has one partition, whose leader
+// coordinates every group. There are no transactions, and no security.
 package fakekafka
 
 import (
+	"context"
 	"fmt"
+	"net"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// Cluster is the brokers, their controller and their logs. Its methods are
-// safe for concurrent use.
+// Options says how a cluster starts.
+type Options struct {
+	// Brokers is their number. Their ids count from 1.
+	Brokers int
+	Era     Era
+	// Listen opens each address. Nil takes free loopback ports.
+	Listen func() (net.Listener, error)
+	// Racks has the racks of the first brokers, by id.
+	Racks []string
+	// LoadTime is how long a broker loads the groups when it takes them over
+	// from one that has stopped.
+	LoadTime time.Duration
+
+	// OnAssignment and OnCommit are told of each assignment and each offset that
+	// the coordinator accepts, and OnRemoval of each member that leaves, times
+	// out or is fenced, before any client hears of it. They run in order with the
+	// cluster locked, so they must not call it.
+	OnAssignment func(Assignment)
+	OnCommit     func(Commit)
+	OnRemoval    func(group string, member Member)
+}
+
+// Cluster is the brokers, their controller, their logs and their groups. Its
+// methods are safe for concurrent use.
 type Cluster struct {
+	opts    Options
+	traits  traits
 	zk      *fakezk.Server
+	ownsZK  bool
 	brokers []*broker // broker N is at index N-1
 	wg      sync.WaitGroup
 
-	mu      sync.Mutex // guards what follows, and every broker and partition
-	topics  map[string]map[int32]*partition
-	changed chan struct{} // closed and replaced to wake the waiting fetches
+	mu           sync.Mutex // guards what follows, and all that it leads to
+	closed       bool
+	links        []*Link // the first has the addresses that the brokers advertise
+	topics       map[string]*topic
+	coordinator  coordinator
+	quota        int // bytes a second; 0 is none
+	faults       []*Injection
+	interceptors []*Interceptor
+	timers       map[*timer]struct{}
+	lastMessage  int64
+	lastID       int64 // of a topic, a member or a fetch session
+	// waiting has the logs of each fetch that waits for its channel to be closed.
+	waiting map[chan struct{}][]*partition
 }
 
-// Start starts brokers 1 to n on free loopback ports.
-func Start(zk *fakezk.Server, n int) (*Cluster, error) {
-	if n < 1 {
-		return nil, fmt.Errorf("a cluster needs at least one broker, not %d", n)
+// Start starts n brokers of Kafka 1.1 on free loopback ports.
+func Start(zk *fakezk.Server, n int) (*Cluster, error) { return StartWith(zk, Options{Brokers: n}) }
+
+// StartWith starts a cluster. If zk is nil it gets a ZooKeeper of its own.
+func StartWith(zk *fakezk.Server, opts Options) (*Cluster, error) {
+	if opts.Brokers < 1 {
+		return nil, fmt.Errorf("a cluster needs at least one broker, not %d", opts.Brokers)
 	}
-	c := &Cluster{zk: zk, topics: map[string]map[int32]*partition{}, changed: make(chan struct{})}
-	if err := c.start(n); err != nil {
+	if opts.Listen == nil {
+		opts.Listen = func() (net.Listener, error) {
+			return new(net.ListenConfig).Listen(context.Background(), "tcp4", "127.0.0.1:0")
+		}
+	}
+	c := &Cluster{
+		opts: opts, traits: eras[opts.Era], zk: zk, topics: map[string]*topic{},
+		coordinator: coordinator{broker: noLeader, groups: map[string]*group{}},
+		timers:      map[*timer]struct{}{}, waiting: map[chan struct{}][]*partition{},
+	}
+	if err := c.start(); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("start the in-process brokers: %w", err)
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(n int) error {
+func (c *Cluster) start() (err error) {
+	if c.zk == nil {
+		if c.zk, err = fakezk.StartOn(c.opts.Listen); err != nil {
+			return err
+		}
+		c.ownsZK = true
+	}
 	for _, path := range []string{znodes.TopicsPath, znodes.ConsumersPath, "/config/topics"} {
 		if err := c.zk.Put(path, nil); err != nil {
 			return err
 		}
 	}
-	for id := range int32(n) {
-		b, err := listen(c, id+1)
-		if err != nil {
-			return err
+	for i := range c.opts.Brokers {
+		b := &broker{cluster: c, id: int32(i + 1), conns: map[*conn]struct{}{}}
+		if i < len(c.opts.Racks) {
+			b.rack = &c.opts.Racks[i]
 		}
 		c.brokers = append(c.brokers, b)
 	}
+	link, err := c.NewLink()
+	if err != nil {
+		return err
+	}
+	for i, addr := range link.Addrs() {
+		if err := c.brokers[i].advertise(addr); err != nil {
+			return err
+		}
+	}
 	for _, b := range c.brokers {
-		c.wg.Go(b.accept)
 		if err := c.StartBroker(b.id); err != nil {
 			return err
 		}
@@ -65,40 +132,82 @@ func (c *Cluster) start(n int) error {
 	return nil
 }
 
-// Close stops the brokers and waits for their goroutines. It leaves ZooKeeper
-// running, and may be called twice.
+// Close stops the brokers and waits for their goroutines. It leaves the
+// caller's ZooKeeper running, and may be called twice.
 func (c *Cluster) Close() {
 	c.mu.Lock()
+	c.closed = true
+	links := c.links
 	for _, b := range c.brokers {
-		_ = b.listener.Close()
 		b.stop()
 	}
+	for t := range c.timers {
+		t.stop()
+	}
 	c.mu.Unlock()
+	for _, l := range links {
+		l.close()
+	}
 	c.wg.Wait()
+	if c.ownsZK {
+		c.zk.Close()
+	}
 }
 
 // Addrs returns the host:port of every broker, running or not, by id.
 func (c *Cluster) Addrs() []string {
 	addrs := make([]string, len(c.brokers))
 	for i, b := range c.brokers {
-		addrs[i] = b.listener.Addr().String()
+		addrs[i] = b.addr
 	}
 	return addrs
 }
 
-func (c *Cluster) broker(id int32) (*broker, error) {
-	if id < 1 || int(id) > len(c.brokers) {
-		return nil, fmt.Errorf("no broker %d: the ids are 1 to %d", id, len(c.brokers))
+// wakeFetches wakes those that wait for a log, or all if it is nil.
+func (c *Cluster) wakeFetches(p *partition) {
+	for changed, logs := range c.waiting {
+		if p == nil || slices.Contains(logs, p) {
+			close(changed)
+			delete(c.waiting, changed)
+		}
 	}
-	return c.brokers[id-1], nil
 }
 
-func (c *Cluster) running(id int32) bool {
-	b, err := c.broker(id)
-	return err == nil && b.running
+func (c *Cluster) nextID() int64 {
+	c.lastID++
+	return c.lastID
 }
 
-func (c *Cluster) wakeFetches() {
-	close(c.changed)
-	c.changed = make(chan struct{})
+// timer is a call that is due later. A nil timer is a stopped one.
+type timer struct {
+	cluster *Cluster
+	timer   *time.Timer
 }
+
+// after calls fn with the cluster locked, unless the timer is stopped first.
+// Both after and stop need the lock, so a stopped timer never calls.
+func (c *Cluster) after(d time.Duration, fn func()) *timer {
+	if c.closed {
+		return nil
+	}
+	t := &timer{cluster: c}
+	c.timers[t] = struct{}{}
+	t.timer = time.AfterFunc(d, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if _, due := c.timers[t]; due {
+			delete(c.timers, t)
+			fn()
+		}
+	})
+	return t
+}
+
+func (t *timer) stop() {
+	if t != nil {
+		t.timer.Stop()
+		delete(t.cluster.timers, t)
+	}
+}
+
+func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }

@@ -140,11 +140,11 @@ func TestFaults(t *testing.T) {
 
 	must(t, c.MoveLeader(first))
 	expect(1, 2, sarama.ErrNotLeaderForPartition)
-	state(`"leader":2,"version":1,"leader_epoch":1,"isr":[1,2]}`)
+	state(`"leader":2,"version":1,"leader_epoch":2,"isr":[1,2]}`)
 	must(t, c.StopBroker(2))
 	expect(1, 2, sarama.ErrNoError)
 	must(t, c.StopBroker(1))
-	state(`"leader":-1,"version":1,"leader_epoch":3,"isr":[]}`)
+	state(`"leader":-1,"version":1,"leader_epoch":4,"isr":[]}`)
 	must(t, c.StartBroker(2))
 	expect(2, 2, sarama.ErrNoError)
 	if got := zk.Children(znodes.BrokersPath); !slices.Equal(got, []string{"2"}) {

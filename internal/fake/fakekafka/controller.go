@@ -3,6 +3,7 @@ package fakekafka
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,122 +12,58 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-const noLeader = -1
+const (
+	noLeader = -1
+	noEpoch  = -1
+)
 
-// CreateTopic creates a topic with a replica of each partition on every broker
-// and the leaders spread evenly.
-func (c *Cluster) CreateTopic(topic string, partitions int) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err := (znodes.NewTopic{Name: topic, Partitions: partitions, ReplicationFactor: 1}).Check(); err != nil {
-		return err
-	}
-	if c.topics[topic] != nil {
-		return fmt.Errorf("topic %q already exists", topic)
-	}
-	return c.resize(topic, partitions)
-}
-
-// GrowTopic adds partitions to a topic until it has the given number.
-func (c *Cluster) GrowTopic(topic string, partitions int) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch have := len(c.topics[topic]); {
-	case have == 0:
-		return fmt.Errorf("topic %q does not exist", topic)
-	case partitions <= have:
-		return fmt.Errorf("topic %q has %d partitions and cannot grow to %d", topic, have, partitions)
-	}
-	return c.resize(topic, partitions)
-}
-
-func (c *Cluster) resize(topic string, partitions int) error {
-	node := znodes.Topic{}
-	for id := range int32(partitions) {
-		if p := c.topics[topic][id]; p != nil {
-			node[id] = p.replicas
-			continue
-		}
-		for i := range c.brokers {
-			node[id] = append(node[id], c.brokers[(int(id)+i)%len(c.brokers)].id)
-		}
-	}
-	if err := c.zk.Put(znodes.TopicPath(topic), znodes.EncodeTopic(node)); err != nil {
-		return err
-	}
-	return c.load(topic)
-}
-
-func (c *Cluster) znodeChanged(path string) {
-	topic, ok := strings.CutPrefix(path, znodes.TopicsPath+"/")
-	if !ok || strings.Contains(topic, "/") {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_ = c.load(topic) // as with a real controller, a bad node gives no topic
-}
-
-// load makes a topic what its znode says.
-func (c *Cluster) load(topic string) error {
-	data, exists := c.zk.Get(znodes.TopicPath(topic))
-	if !exists {
-		delete(c.topics, topic)
-		c.wakeFetches()
-		return nil
-	}
-	node, err := znodes.DecodeTopic(data)
-	if err != nil {
-		return err
-	}
-	if c.topics[topic] == nil {
-		c.topics[topic] = map[int32]*partition{}
-	}
-	for id, replicas := range node {
-		if c.topics[topic][id] == nil {
-			name := kafka.TopicPartition{Topic: topic, Partition: id}
-			c.topics[topic][id] = &partition{name: name, leader: noLeader, epoch: -1}
-		}
-		c.topics[topic][id].replicas = replicas
-	}
-	return c.electTopic(topic)
-}
-
-// inSync returns a partition's running replicas.
+// inSync returns a partition's live replicas.
 func (c *Cluster) inSync(p *partition) []int32 {
-	return slices.DeleteFunc(append([]int32{}, p.replicas...), func(id int32) bool { return !c.running(id) })
+	return slices.DeleteFunc(append([]int32{}, p.replicas...), func(id int32) bool {
+		return id < 1 || int(id) > len(c.brokers) || !c.brokers[id-1].live()
+	})
 }
 
-// elect keeps the wanted leader if it is in sync, else takes the first replica
-// that is, and publishes any change.
-func (c *Cluster) elect(p *partition, leader int32) error {
-	isr := c.inSync(p)
+// elect keeps the leader if it is in sync, else takes the first replica that is.
+func (c *Cluster) elect(p *partition) error {
+	leader, isr := p.leader, c.inSync(p)
 	if len(isr) == 0 {
 		leader = noLeader
 	} else if !slices.Contains(isr, leader) {
 		leader = isr[0]
 	}
-	if p.epoch >= 0 && leader == p.leader && slices.Equal(isr, p.isr) {
+	if p.epoch != noEpoch && leader == p.leader && slices.Equal(isr, p.isr) {
 		return nil
 	}
-	p.leader, p.isr = leader, isr
-	p.epoch++
-	c.wakeFetches()
-	return c.zk.Put(znodes.PartitionStatePath(p.name),
-		fmt.Appendf(nil, `{"controller_epoch":1,"leader":%d,"version":1,"leader_epoch":%d,"isr":%s}`,
-			leader, p.epoch, strings.ReplaceAll(fmt.Sprint(isr), " ", ",")))
+	p.isr = isr
+	return c.beginEpoch(p, leader)
 }
 
-func (c *Cluster) electTopic(topic string) (err error) {
-	for _, p := range c.topics[topic] {
-		err = errors.Join(err, c.elect(p, p.leader))
+// beginEpoch raises the leader epoch, under the same leader or another.
+func (c *Cluster) beginEpoch(p *partition, leader int32) error {
+	p.leader, p.lagging = leader, false
+	p.epoch++
+	p.epochs = slices.DeleteFunc(p.epochs, func(e epochStart) bool { return e.offset >= p.end })
+	p.epochs = append(p.epochs, epochStart{p.epoch, p.end})
+	c.wakeFetches(p)
+	if p.name == offsetsPartition {
+		c.handOverGroups(leader, c.opts.LoadTime)
+	}
+	return c.zk.Put(znodes.PartitionStatePath(p.name),
+		fmt.Appendf(nil, `{"controller_epoch":1,"leader":%d,"version":1,"leader_epoch":%d,"isr":%s}`,
+			leader, p.epoch, strings.ReplaceAll(fmt.Sprint(p.isr), " ", ",")))
+}
+
+func (c *Cluster) electTopic(t *topic) (err error) {
+	for _, id := range t.ids() {
+		err = errors.Join(err, c.elect(t.partitions[id]))
 	}
 	return err
 }
 
 func (c *Cluster) electAll() (err error) {
-	for topic := range c.topics {
-		err = errors.Join(err, c.electTopic(topic))
+	for _, name := range slices.Sorted(maps.Keys(c.topics)) {
+		err = errors.Join(err, c.electTopic(c.topics[name]))
 	}
 	return err
 }
@@ -140,46 +77,36 @@ func (c *Cluster) Leader(tp kafka.TopicPartition) (id int32, err error) {
 	return id, err
 }
 
+func (p *partition) nextLeader() (int32, error) {
+	if len(p.isr) < 2 {
+		return 0, fmt.Errorf("partition %s has no other running replica to lead it", p.name)
+	}
+	return p.isr[(slices.Index(p.isr, p.leader)+1)%len(p.isr)], nil
+}
+
 // MoveLeader hands a partition to its next running replica.
-func (c *Cluster) MoveLeader(tp kafka.TopicPartition) error {
+func (c *Cluster) MoveLeader(tp kafka.TopicPartition) error { return c.MoveLeaderLagging(tp, 0, 0) }
+
+// MoveLeaderLagging is MoveLeader to a replica that has the whole log, but has
+// not heard that its last few offsets are committed. For the given time, or until
+// the next election, its high watermark stays that far behind.
+func (c *Cluster) MoveLeaderLagging(tp kafka.TopicPartition, behind int64, lasts time.Duration) error {
 	return c.with(tp, func(p *partition) error {
-		if len(p.isr) < 2 {
-			return fmt.Errorf("partition %s has no other running replica to lead it", tp)
+		leader, err := p.nextLeader()
+		if err != nil {
+			return err
 		}
-		return c.elect(p, p.isr[(slices.Index(p.isr, p.leader)+1)%len(p.isr)])
+		if err := c.beginEpoch(p, leader); err != nil || behind <= 0 {
+			return err
+		}
+		p.lagging, p.watermark = true, p.batchStart(max(p.first, p.end-behind))
+		epoch := p.epoch
+		c.after(lasts, func() {
+			if p.epoch == epoch {
+				p.lagging = false
+				c.wakeFetches(p)
+			}
+		})
+		return nil
 	})
-}
-
-// StopBroker drops a broker's connections and its registration. Its partitions
-// go to other replicas, or have no leader until one runs.
-func (c *Cluster) StopBroker(id int32) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	b, err := c.broker(id)
-	if err != nil {
-		return err
-	}
-	if !b.running {
-		return fmt.Errorf("broker %d is already stopped", id)
-	}
-	b.stop()
-	return errors.Join(c.zk.Delete(znodes.BrokerPath(id)), c.electAll())
-}
-
-// StartBroker brings a stopped broker back at its old address.
-func (c *Cluster) StartBroker(id int32) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	b, err := c.broker(id)
-	if err != nil {
-		return err
-	}
-	if b.running {
-		return fmt.Errorf("broker %d is already running", id)
-	}
-	b.running = true
-	node := fmt.Appendf(nil, `{"listener_security_protocol_map":{"PLAINTEXT":"PLAINTEXT"},`+
-		`"endpoints":["PLAINTEXT://%s"],"jmx_port":-1,"host":%q,"timestamp":"%d","port":%d,"version":4}`,
-		b.addr, b.addr.Addr(), time.Now().UnixMilli(), b.addr.Port())
-	return errors.Join(c.zk.Put(znodes.BrokerPath(id), node), c.electAll())
 }

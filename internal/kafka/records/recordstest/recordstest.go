@@ -20,6 +20,8 @@ type Format struct {
 
 	// The rest is for format 2 only.
 
+	// LeaderEpoch is that of the leader that wrote the batch.
+	LeaderEpoch int32
 	// Transactional makes the batch part of ProducerID's open transaction.
 	Transactional bool
 	ProducerID    int64
@@ -133,7 +135,8 @@ func (f Format) appendBatch(dst []byte, flags byte, first, last int64, recs []re
 	}
 	start := len(dst)
 	dst = binary.BigEndian.AppendUint64(dst, uint64(first))
-	dst = append(dst, make([]byte, 8)...) // length and leader epoch
+	dst = append(dst, make([]byte, 4)...) // length
+	dst = binary.BigEndian.AppendUint32(dst, uint32(f.LeaderEpoch))
 	dst = append(dst, 2, 0, 0, 0, 0, 0, flags|f.attributes())
 	dst = binary.BigEndian.AppendUint32(dst, uint32(last-first))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(firstTime))
