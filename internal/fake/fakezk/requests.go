@@ -32,7 +32,7 @@ func (s *Server) serve(c *conn, d *decoder) {
 		tx := s.tree.begin()
 		tx.session = c.session.id
 		if w := decodeWrite(op, d); !d.short {
-			result = w.apply(tx, c.session, &body)
+			result = s.apply(w, tx, &body)
 			s.commit(tx)
 		}
 	case opMulti:
@@ -118,12 +118,15 @@ func decodeWrite(op int32, d *decoder) write {
 }
 
 // apply carries out w and, if it succeeds, appends its result to body.
-func (w write) apply(tx *txn, sess *session, body *encoder) code {
+func (s *Server) apply(w write, tx *txn, body *encoder) code {
+	if s.refuses != nil && (w.op == opCreate || w.op == opSetData) && s.refuses(w.path) {
+		return noAuth
+	}
 	switch w.op {
 	case opCreate:
 		var owner int64
 		if w.flags&flagEphemeral != 0 {
-			owner = sess.id
+			owner = tx.session
 		}
 		path, result := tx.create(w.path, w.data, owner, w.flags&flagSequential != 0)
 		if result == ok {
@@ -160,7 +163,7 @@ func (s *Server) multi(sess *session, d *decoder, body *encoder) {
 	tx.session = sess.id
 	for i, w := range writes {
 		body.multiHeader(w.op, false, ok)
-		if result := w.apply(tx, sess, body); result != ok {
+		if result := s.apply(w, tx, body); result != ok {
 			tx.rollback()
 			*body = failedMulti(len(writes), i, result)
 			break

@@ -42,6 +42,7 @@ type Server struct {
 	observers   []func(path string)
 	unreported  []string // changed paths that the observers have yet to hear of
 	auditors    []func(Change)
+	refuses     func(path string) bool
 	suspended   bool
 	closed      bool
 }
@@ -103,6 +104,15 @@ func (s *Server) Observe(fn func(path string)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.observers = append(s.observers, fn)
+}
+
+// RefuseWrites asks fn about each node that a client creates or sets, alone or in
+// a multi. True fails the operation as an ACL would. The server is locked
+// meanwhile, so fn must not use it. Nil refuses nothing.
+func (s *Server) RefuseWrites(fn func(path string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refuses = fn
 }
 
 // Requests counts the requests served so far. A multi is one; pings are none.

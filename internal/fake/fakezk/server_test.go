@@ -209,3 +209,14 @@ func TestClientFromTheFutureIsRefused(t *testing.T) {
 		check(t, c.Close(), nil)
 	}
 }
+
+func TestRefuseWrites(t *testing.T) {
+	s := start(t)
+	c := dial(t, s.Addr(), patience)
+	s.RefuseWrites(func(path string) bool { return path == "/b" })
+	_, err := c.Multi(&zk.CreateRequest{Path: "/a", Acl: open}, &zk.CreateRequest{Path: "/b", Acl: open})
+	check(t, err, zk.ErrNoAuth)
+	create(t, c, "/a", 0)
+	s.RefuseWrites(nil)
+	create(t, c, "/b", 0)
+}

@@ -38,6 +38,7 @@ const (
 	unimplemented           code = -6
 	badArguments            code = -8
 	noNode                  code = -101
+	noAuth                  code = -102
 	badVersion              code = -103
 	noChildrenForEphemerals code = -108
 	nodeExists              code = -110
