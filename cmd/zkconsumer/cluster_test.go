@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +45,12 @@ func (s *script) number(text string) int {
 
 func setUpCluster(env *testscript.Env) error {
 	s := &script{env: env}
-	s.cluster = connectortest.New(s)
+	var opts []connectortest.Option
+	// A script that needs other brokers than 1.1 has a file that names them.
+	if version, err := os.ReadFile(filepath.Join(env.WorkDir, "kafka-version")); err == nil {
+		opts = append(opts, connectortest.KafkaVersion(strings.TrimSpace(string(version))))
+	}
+	s.cluster = connectortest.New(s, opts...)
 	env.Values[scriptKey{}] = s
 	env.Setenv("ZK", s.cluster.ZooKeeperAddr())
 	env.Setenv("BROKERS", strings.Join(s.cluster.BrokerAddrs(), ","))
