@@ -3,6 +3,7 @@ package records
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
@@ -59,11 +60,12 @@ func (r *Reader) openBatch(entry []byte) error {
 	}
 	if c := codec(attributes & codecMask); c != plain {
 		var err error
-		if b.data, err = r.decompress(c, b.data); err != nil {
+		if b.data, err = r.decompress(c, b.data, recordSize); err != nil {
 			return err
 		}
 	}
 	if control {
+		r.rest = nil
 		return r.readMarker(&b, producer)
 	}
 	r.batch = b
@@ -90,13 +92,16 @@ func (r *Reader) readBatch(dst []Record) (n int, err error) {
 		rec := &dst[n]
 		size := r.parseRecord(b, data, rec)
 		if size < 0 {
+			if len(data) == 0 && r.rest != nil {
+				break
+			}
 			return n, corrupt("malformed record in the batch at offset %d", b.first)
 		}
 		if rec.Offset < r.next {
 			return n, errBackwards(rec.Offset, r.next-1)
 		}
 		data = data[size:]
-		if b.left--; b.left == 0 && len(data) > 0 {
+		if b.left--; b.left == 0 && (len(data) > 0 || r.rest != nil && r.rest.left > 0) {
 			return n, corrupt("the batch at offset %d holds more than its count of records", b.first)
 		}
 		r.next = rec.Offset + 1
@@ -109,6 +114,15 @@ func (r *Reader) readBatch(dst []Record) (n int, err error) {
 		r.next = b.last + 1
 	}
 	return n, nil
+}
+
+// recordSize is EntrySize for a record in a batch.
+func recordSize(head []byte) int64 {
+	length, at := varint(head, 0)
+	if at > len(head) || length < 0 || length > math.MaxInt32 {
+		return -1
+	}
+	return int64(at) + length
 }
 
 // parseRecord fills rec from the start of data. It returns the record's size,

@@ -25,8 +25,10 @@ const (
 var codecNames = [...]string{"plain", "gzip", "snappy", "LZ4", "zstd"}
 
 const (
-	minScratch     = 256 << 10
-	maxKeptScratch = 8 << 20
+	minScratch = 256 << 10
+	// maxWhole is the most that is decompressed in one piece.
+	maxWhole       = 8 << 20
+	maxKeptScratch = maxWhole + minScratch
 )
 
 var errLimit = errors.New("over the limit")
@@ -35,37 +37,34 @@ var errLimit = errors.New("over the limit")
 // output's size write to scratch, and the caller gets an exact copy.
 type inflater struct {
 	scratch []byte
-	source  bytes.Reader
-	gzip    gzip.Reader
+	gzip    gunzipper
 	zstd    *zstd.Decoder
 }
 
 // inflaters is shared so that memory follows the streams at work, not all streams.
 var inflaters = sync.Pool{New: func() any { return new(inflater) }}
 
-// decompress returns the content of src, of at most limit bytes, in new memory.
-func decompress(c codec, src []byte, limit int) (out []byte, err error) {
+// decompress returns the content of src in new memory, or errLimit if it has
+// more than limit bytes.
+func decompress(c codec, src []byte, limit int) ([]byte, error) {
 	switch c {
 	case snappyCodec:
-		out, err = unsnappy(src, limit)
+		return unsnappy(src, limit)
 	case gzipCodec:
-		out, err = viaScratch((*inflater).gunzip, src, limit)
+		return viaScratch((*inflater).gunzip, src, limit)
 	case lz4Codec:
-		out, err = viaScratch((*inflater).unlz4, src, limit)
-	case zstdCodec:
-		out, err = viaScratch((*inflater).unzstd, src, limit)
+		return viaScratch((*inflater).unlz4, src, limit)
 	default:
-		return nil, corrupt("unknown compression codec %d", c)
+		return viaScratch((*inflater).unzstd, src, limit)
 	}
-	switch {
-	case err == nil:
-		return out, nil
-	case errors.Is(err, errLimit):
-		return nil, fmt.Errorf("%w: a %s batch expands to more than fetch.decompressed.max.bytes (%d)",
-			ErrTooLarge, codecNames[c], limit)
-	default:
-		return nil, corrupt("%s: %v", codecNames[c], err)
+}
+
+// explain turns a codec's error into ErrTooLarge or ErrCorrupt.
+func (c codec) explain(err error, limit int) error {
+	if errors.Is(err, errLimit) || errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return fmt.Errorf("%w: a %s batch expands to more than fetch.decompressed.max.bytes (%d)", ErrTooLarge, codecNames[c], limit)
 	}
+	return corrupt("%s: %v", codecNames[c], err)
 }
 
 func viaScratch(fill func(*inflater, []byte, int) error, src []byte, limit int) (out []byte, err error) {
@@ -90,10 +89,40 @@ func (f *inflater) grow(limit int) {
 	f.scratch = append(make([]byte, 0, size), f.scratch...)
 }
 
+// gunzipper reads gzip as Java does: member after member, and whatever follows
+// the last one, such as the zeros of a producer's unused buffer, is ignored.
+type gunzipper struct {
+	source bytes.Reader
+	member gzip.Reader
+	ended  bool
+}
+
+func (g *gunzipper) reset(src []byte) error {
+	g.source.Reset(src)
+	g.ended = false
+	return g.nextMember()
+}
+
+func (g *gunzipper) nextMember() error {
+	err := g.member.Reset(&g.source)
+	g.member.Multistream(false)
+	return err
+}
+
+func (g *gunzipper) Read(p []byte) (int, error) {
+	if g.ended {
+		return 0, io.EOF
+	}
+	n, err := g.member.Read(p)
+	if errors.Is(err, io.EOF) {
+		g.ended, err = g.nextMember() != nil, nil
+	}
+	return n, err
+}
+
 func (f *inflater) gunzip(src []byte, limit int) error {
-	f.source.Reset(src)
-	defer f.source.Reset(nil)
-	if err := f.gzip.Reset(&f.source); err != nil {
+	defer f.gzip.source.Reset(nil)
+	if err := f.gzip.reset(src); err != nil {
 		return err
 	}
 	for len(f.scratch) <= limit {
@@ -138,3 +167,5 @@ func (f *inflater) unzstd(src []byte, limit int) (err error) {
 		f.grow(limit)
 	}
 }
+
+func errCodec(c codec) error { return corrupt("unknown compression codec %d", c) }

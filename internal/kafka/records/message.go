@@ -63,9 +63,17 @@ func errChecksum(stored, computed uint32) error {
 	return corrupt("stored checksum %08x, computed %08x", stored, computed)
 }
 
+// messageSize is EntrySize, or -1 for a size that no message can have.
+func messageSize(head []byte) int64 {
+	if size := EntrySize(head); size >= minEntrySize {
+		return size
+	}
+	return -1
+}
+
 // openSet decompresses a verified wrapper and checks the lengths inside it.
 func (r *Reader) openSet(wrapper *Record, magic byte, c codec) error {
-	data, err := r.decompress(c, wrapper.Value)
+	data, err := r.decompress(c, wrapper.Value, messageSize)
 	if err != nil {
 		return err
 	}
@@ -79,6 +87,9 @@ func (r *Reader) openSet(wrapper *Record, magic byte, c codec) error {
 			return errLength(rest)
 		}
 		last, rest = int64At(rest, 0), rest[size:]
+	}
+	if r.rest != nil {
+		last = int64At(r.rest.lastHead[:], 0)
 	}
 	// Inner offsets are absolute in format 0 and relative in format 1.
 	if last < 0 || last > wrapper.Offset || magic == 0 && last != wrapper.Offset {

@@ -48,12 +48,15 @@ func appendProducedEntry(all []Record, entry []byte, outer bool) ([]Record, erro
 	if c == plain {
 		return append(all, one[0]), nil
 	}
+	if c > zstdCodec {
+		return nil, errCodec(c)
+	}
 	if !outer {
 		return nil, corrupt("a compressed set inside a compressed set")
 	}
-	inner, err := r.decompress(c, one[0].Value)
+	inner, err := decompress(c, one[0].Value, DefaultMaxDecompressed)
 	if err != nil {
-		return nil, err
+		return nil, c.explain(err, DefaultMaxDecompressed)
 	}
 	return appendProduced(all, inner, false)
 }

@@ -2,6 +2,7 @@ package records
 
 import (
 	"cmp"
+	"errors"
 	"io"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
@@ -28,6 +29,7 @@ type Reader struct {
 
 	set     messageSet // the open compressed set of format 0 or 1
 	batch   batch      // the open batch of format 2
+	rest    *pieces    // what is still compressed of either, if it is large
 	aborted abortedSet
 	headers headerStore
 }
@@ -35,7 +37,7 @@ type Reader struct {
 // Reset drops what is left of the last chunk and starts on c.
 func (r *Reader) Reset(c feed.Chunk) {
 	r.data, r.from, r.next, r.err = c.Data, c.From, 0, nil
-	r.set, r.batch = messageSet{}, batch{}
+	r.set, r.batch, r.rest = messageSet{}, batch{}, nil
 	r.aborted.reset(c.Aborted)
 }
 
@@ -52,6 +54,11 @@ func (r *Reader) Read(dst []Record) (n int, err error) {
 	for r.err == nil {
 		var got int
 		switch {
+		case r.rest != nil && len(r.set.data) == 0 && len(r.batch.data) == 0:
+			if n > 0 {
+				return n, nil
+			}
+			r.err = r.nextPiece()
 		case len(r.set.data) == 0 && r.batch.left == 0 && len(r.data) == 0:
 			r.data, r.set, r.batch = nil, messageSet{}, batch{} // let the bytes go
 			r.err = io.EOF
@@ -110,8 +117,46 @@ func errLength(data []byte) error {
 	return corrupt("a message of %d bytes where %d are left", EntrySize(data), len(data))
 }
 
-func (r *Reader) decompress(c codec, src []byte) ([]byte, error) {
-	out, err := decompress(c, src, cmp.Or(max(r.MaxDecompressed, 0), DefaultMaxDecompressed))
+// Inflated returns the bytes that the last Read decompressed.
+func (r *Reader) Inflated() int { return r.inflated }
+
+// decompress returns the content of src. If that is large it returns only the
+// first piece, and leaves the others in r.rest.
+func (r *Reader) decompress(c codec, src []byte, entrySize func([]byte) int64) ([]byte, error) {
+	if c > zstdCodec {
+		return nil, errCodec(c)
+	}
+	limit := cmp.Or(max(r.MaxDecompressed, 0), DefaultMaxDecompressed)
+	whole := min(limit, maxWhole)
+	if c == snappyCodec && openSnappy(src).bare {
+		whole = limit // one block cannot be taken apart
+	}
+	out, err := decompress(c, src, whole)
+	if errors.Is(err, errLimit) && whole < limit {
+		if r.rest, err = openPieces(c, src, limit, entrySize); err == nil {
+			out, err = r.rest.next()
+		}
+	}
+	if err != nil {
+		return nil, c.explain(err, limit)
+	}
 	r.inflated += len(out)
-	return out, err
+	return out, nil
+}
+
+// nextPiece goes on with a large batch or set, or ends it.
+func (r *Reader) nextPiece() error {
+	piece, err := r.rest.next()
+	r.inflated += len(piece)
+	switch {
+	case err != nil:
+		return corrupt("%v", err)
+	case len(piece) == 0:
+		r.rest = nil
+	case r.batch.left > 0:
+		r.batch.data = piece
+	default:
+		r.set.data = piece
+	}
+	return nil
 }
