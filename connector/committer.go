@@ -4,30 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/meters"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
 // committer is the only writer of offsets. Commits take turns, and each reads
-// its marks within its turn, so an older offset never overtakes a newer one.
+// its points within its turn, so an older offset never overtakes a newer one.
+// This file has the commits that the application asks for, autocommit.go the others.
 type committer struct {
-	store    group.Store
-	holdings *holdings
-	meters   *meters.Set
-	loop     trigger // to tell the loop of a claim that the fence has refused
-
+	*parts
 	turn    chan struct{}
-	started trigger // a partition waits for its offset to be stored
+	started retry.Signal // a partition waits for its offset to be stored
 	open    context.Context
 	close   context.CancelFunc // refuses commits from now on
 }
 
-func newCommitter(store group.Store, held *holdings, m *meters.Set, loop trigger) *committer {
-	w := &committer{store: store, holdings: held, meters: m, loop: loop, turn: make(chan struct{}, 1), started: newTrigger()}
+func newCommitter(p *parts) *committer {
+	w := &committer{parts: p, turn: make(chan struct{}, 1), started: retry.NewSignal()}
 	w.open, w.close = context.WithCancel(context.Background())
 	return w
 }
@@ -58,140 +58,148 @@ func (w *committer) await(ctx context.Context) {
 
 // write is one partition's part in a commit.
 type write struct {
-	*holding
-	mark queue.Mark
-	// offset is what goes to the store: the mark's, or a higher one that is there already.
-	offset int64
+	*owned
+	point queue.CommitPoint
+	// position goes to the store: the point's, or a higher one that is there already.
+	position kafka.Position
 }
 
-// explicit writes what the application asks for, lower or unchanged offsets too.
-func (w *committer) explicit(ctx context.Context, marks func() []queue.Mark) (written stream.Offsets, err error) {
+var errForfeited = fmt.Errorf("it has left this member since its messages were read: %w", stream.ErrNotOwner)
+
+// handedOut commits all that the streams have handed out. A callback runs beside
+// the readers and cannot know how far they are, so it commits only what is done.
+func (w *committer) handedOut(ctx context.Context, streams ...*queue.Queue) (written stream.Offsets, err error) {
+	extent := queue.HandedOut
+	if w.listener.isCaller(ctx) {
+		extent = queue.OnlyDone
+	}
 	err = w.inTurn(ctx, func(ctx context.Context) error {
-		var refused failures
-		writes := map[*group.Claim]write{}
-		for _, mark := range marks() {
-			claim := mark.Run.Partition().Claim()
-			mark, err := mark.Resolve()
-			h := w.holdings.get(claim.TopicPartition)
-			switch {
-			case err != nil:
-				refused.add(claim.TopicPartition, err)
-			case h == nil || h.Claim() != claim:
-				refused.add(claim.TopicPartition, fmt.Errorf("the position is another connector's: %w", stream.ErrNotOwner))
-			case writes[claim].offset <= mark.Offset:
-				writes[claim] = write{h, mark, mark.Offset}
+		refused := refusals{}
+		w.lookUpEnds(ctx, slices.DeleteFunc(w.owned.live(), func(o *owned) bool {
+			_, sought, _ := o.Unresolved()
+			return !sought || !slices.Contains(streams, o.Queue())
+		}), refused)
+		var points []queue.CommitPoint
+		for _, q := range streams {
+			points = append(points, q.Points(extent)...)
+			if extent == queue.HandedOut {
+				for _, tp := range q.Forfeited() {
+					refused[tp] = errForfeited
+				}
 			}
 		}
-		written = w.send(ctx, writes, &refused)
-		return refused.err(w.meters)
+		written = w.send(ctx, w.resolve(points, refused), refused)
+		return w.explain(refused)
 	})
 	return written, err
 }
 
-// scope chooses the partitions of an automatic commit.
-type scope int
-
-const (
-	everyChange scope = iota
-	// startsOnly is those that may not deliver until their offset is stored.
-	startsOnly
-)
-
-// automatic writes done offsets. It never moves an offset back, whoever wrote
-// it, unless the partition has had a seek or reset since its last commit.
-func (w *committer) automatic(ctx context.Context, held []*holding, which scope) error {
-	return w.inTurn(ctx, func(ctx context.Context) error {
-		writes := map[*group.Claim]write{}
-		var forward []kafka.TopicPartition
-		for _, h := range held {
-			mark, waiting := h.Done()
-			due := waiting || which == everyChange && (mark != h.stored || w.store.Expires())
-			if !due || mark.Offset < 0 || h.Claim().Lost() {
-				continue
-			}
-			writes[h.Claim()] = write{h, mark, mark.Offset}
-			if mark.Run == h.stored.Run {
-				forward = append(forward, h.Claim().TopicPartition)
-			}
-		}
-		if len(writes) == 0 {
-			return nil
-		}
-		// An offset that cannot be read is judged by what this member last saw.
-		present, unread := group.Offsets(w.store.Read(ctx, forward))
-		for claim, wr := range writes {
-			if offset, ok := present[claim.TopicPartition]; ok {
-				wr.offset = max(wr.offset, offset)
-			} else if wr.mark.Run == wr.stored.Run {
-				wr.offset = max(wr.offset, wr.stored.Offset)
-				if unread != nil {
-					wr.offset = max(wr.offset, wr.written)
-				}
-			}
-			writes[claim] = wr
-		}
-		var refused failures
-		w.send(ctx, writes, &refused)
-		return refused.err(w.meters)
+// explicit commits points of the application's choosing, lower or unchanged ones too.
+func (w *committer) explicit(ctx context.Context, points []queue.CommitPoint) (written stream.Offsets, err error) {
+	err = w.inTurn(ctx, func(ctx context.Context) error {
+		refused := refusals{}
+		written = w.send(ctx, w.resolve(points, refused), refused)
+		return w.explain(refused)
 	})
+	return written, err
 }
 
-func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, refused *failures) stream.Offsets {
+// resolve keeps, for each partition, the highest point that may be written.
+func (w *committer) resolve(points []queue.CommitPoint, refused refusals) map[*group.Claim]write {
+	writes := map[*group.Claim]write{}
+	for _, point := range points {
+		claim := point.Segment.Partition().Claim()
+		point, err := point.Resolve()
+		o := w.owned.get(claim.TopicPartition)
+		switch {
+		case err != nil:
+			refused[claim.TopicPartition] = err
+		case o == nil || o.Claim() != claim:
+			refused[claim.TopicPartition] = fmt.Errorf("the position is another connector's: %w", stream.ErrNotOwner)
+		case writes[claim].point.Offset <= point.Offset:
+			writes[claim] = write{o, point, point.Position()}
+		}
+	}
+	return writes
+}
+
+// lookUpTimeout is how long silent brokers may hold up a commit.
+const lookUpTimeout = 3 * time.Second
+
+// lookUpEnds turns positions at Earliest or Latest into offsets, for a commit
+// that cannot wait for the fetchers to do so. A seek that stays open is refused.
+func (w *committer) lookUpEnds(ctx context.Context, partitions []*owned, refused refusals) {
+	ctx, cancel := retry.WithSilenceTimeout(ctx, lookUpTimeout)
+	defer cancel()
+	for _, end := range []int64{Earliest, Latest} {
+		points, sought := map[kafka.TopicPartition]queue.CommitPoint{}, map[kafka.TopicPartition]bool{}
+		for _, o := range partitions {
+			if point, bySeek, ok := o.Unresolved(); ok && point.Offset == end {
+				points[o.name()], sought[o.name()] = point, bySeek
+			}
+		}
+		if len(points) == 0 {
+			continue
+		}
+		offsets, err := w.offsetsAt(ctx, kafka.Sorted(points), end)
+		for tp, point := range points {
+			if offset, ok := offsets[tp]; ok {
+				point.ResolveTo(offset)
+			} else if sought[tp] {
+				refused[tp] = fmt.Errorf("look up where its seek leads: %w", err)
+			}
+		}
+	}
+}
+
+func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, refused refusals) stream.Offsets {
 	written := make(stream.Offsets, len(writes))
 	if len(writes) == 0 {
 		return written
 	}
-	offsets := make(map[*group.Claim]kafka.Position, len(writes))
+	positions := make(map[*group.Claim]kafka.Position, len(writes))
 	for claim, wr := range writes {
-		offsets[claim] = kafka.Position{Offset: wr.offset}
+		positions[claim] = wr.position
 	}
-	failed := w.store.Commit(ctx, offsets)
+	failed := w.backend.store.Commit(ctx, positions)
 	for claim, wr := range writes {
 		if err := failed[claim]; err != nil {
-			refused.add(claim.TopicPartition, err)
+			refused[claim.TopicPartition] = err
 			if claim.Lost() {
-				w.loop.fire()
+				w.wake.Send()
 			}
 			continue
 		}
-		wr.stored, wr.written = wr.mark, wr.offset
-		wr.mark.Stored()
-		written[claim.TopicPartition] = wr.offset
+		wr.committed, wr.written = wr.point, wr.position.Offset
+		wr.point.Stored()
+		written[claim.TopicPartition] = wr.position.Offset
 	}
 	return written
 }
 
-// failures collects why partitions were not committed.
-type failures struct {
-	causes map[kafka.TopicPartition]error
-}
+// refusals collects why partitions were not committed.
+type refusals map[kafka.TopicPartition]error
 
-func (f *failures) add(tp kafka.TopicPartition, err error) {
-	if f.causes == nil {
-		f.causes = map[kafka.TopicPartition]error{}
-	}
-	f.causes[tp] = err
-}
-
-// err names the partitions, with one cause that the fence gave and one of any
-// other kind, and counts the refusals.
-func (f *failures) err(m *meters.Set) error {
-	if len(f.causes) == 0 {
+// explain names the partitions, with one cause that the fence gave and one of
+// any other kind, and counts the former.
+func (w *committer) explain(refused refusals) error {
+	if len(refused) == 0 {
 		return nil
 	}
-	partitions := kafka.Sorted(f.causes)
+	partitions := kafka.Sorted(refused)
 	var fenced, other error
-	refusals := 0
+	count := 0
 	for _, tp := range partitions {
-		switch err := f.causes[tp]; {
+		switch err := refused[tp]; {
 		case errors.Is(err, stream.ErrNotOwner):
-			if refusals++; fenced == nil {
+			if count++; fenced == nil {
 				fenced = err
 			}
 		case other == nil:
 			other = err
 		}
 	}
-	m.Refused(refusals)
-	return fmt.Errorf("the offsets of %s were not committed: %w", kafka.Brief(partitions), errors.Join(other, fenced))
+	w.meters.Refused(count)
+	return concerning(problem.Offsets, partitions,
+		fmt.Errorf("the offsets of %s were not committed: %w", kafka.Brief(partitions), errors.Join(other, fenced)))
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
 	"github.com/zkconsumer/zkconsumer/stream"
@@ -17,7 +18,8 @@ import (
 var ErrNotSubscribed = errors.New("the consumer is not subscribed: call Subscribe first")
 
 // Listener holds the rebalance callbacks of one subscription. They work as the
-// fields of [Config] that have the same names, and any may be nil.
+// fields of [Config] that have the same names, and any may be nil. The Config's
+// StartAt and OnRevoking serve every subscription.
 type Listener struct {
 	OnAssigned, OnRevoked, OnLost func(context.Context, []stream.TopicPartition)
 }
@@ -35,6 +37,7 @@ type Consumer struct {
 	fallback Listener
 	listener atomic.Pointer[Listener]
 	busy     atomic.Bool
+	poller   atomic.Uint64 // the goroutine that got the last batch
 
 	mu     sync.Mutex
 	closed bool
@@ -151,23 +154,44 @@ func (c *Consumer) Poll(ctx context.Context, timeout time.Duration) ([]stream.Me
 	q := onlyQueue(member)
 	q.SetTimeout(timeout)
 	batch, err := (*stream.KafkaStream)(q).NextBatch(ctx, member.settings.MaxPollRecords)
+	if len(batch) > 0 && member.settings.AckMode == config.AckNext {
+		c.poller.Store(goroutineID())
+	}
 	if errors.Is(err, stream.ErrTimeout) {
 		return nil, nil
 	}
 	return batch, err
 }
 
-// Commit stores the given positions or, with none, all that Poll has returned.
-func (c *Consumer) Commit(ctx context.Context, positions ...stream.Position) (stream.Offsets, error) {
+// CommitPolled stores all that Poll has returned or, with ack.mode=manual, all
+// that is acked. It is the connector's CommitOffsets.
+func (c *Consumer) CommitPolled(ctx context.Context) (stream.Offsets, error) {
 	member, err := c.current()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case len(positions) == 0:
-		return member.CommitOffsets(ctx)
-	default:
-		return member.Commit(ctx, positions...)
 	}
+	return member.CommitOffsets(ctx)
+}
+
+// CommitPositions stores the given positions, and nothing if there are none. It
+// is the connector's Commit.
+func (c *Consumer) CommitPositions(ctx context.Context, positions []stream.Position) (stream.Offsets, error) {
+	member, err := c.current()
+	if err != nil {
+		return nil, err
+	}
+	return member.Commit(ctx, positions...)
+}
+
+// Commit is CommitPolled if positions is nil, and otherwise CommitPositions.
+//
+// Deprecated: Commit(ctx, succeeded...) commits everything when nothing has
+// succeeded and the slice is nil. Call CommitPolled or CommitPositions.
+func (c *Consumer) Commit(ctx context.Context, positions ...stream.Position) (stream.Offsets, error) {
+	if positions == nil {
+		return c.CommitPolled(ctx)
+	}
+	return c.CommitPositions(ctx, positions)
 }
 
 // Committed reads stored offsets.
@@ -182,6 +206,16 @@ func (c *Consumer) Committed(ctx context.Context, partitions ...stream.TopicPart
 // Seek moves the position in a partition that the consumer holds.
 func (c *Consumer) Seek(partition stream.TopicPartition, offset int64) error {
 	return c.with(func(member *ZookeeperConsumerConnector) error { return member.Seek(partition, offset) })
+}
+
+// SeekToTime moves the position to the first message from t on.
+func (c *Consumer) SeekToTime(ctx context.Context, partition stream.TopicPartition, t time.Time) error {
+	return c.with(func(member *ZookeeperConsumerConnector) error { return member.SeekToTime(ctx, partition, t) })
+}
+
+// Skip gives up the message that holds a partition up.
+func (c *Consumer) Skip(partition stream.TopicPartition, offset int64) error {
+	return c.with(func(member *ZookeeperConsumerConnector) error { return member.Skip(partition, offset) })
 }
 
 // Pause stops delivery from partitions that the consumer holds.
@@ -206,6 +240,12 @@ func (c *Consumer) Status() Status {
 	}
 }
 
+// Healthy returns nil while the consumer can read all of its assignment.
+func (c *Consumer) Healthy() error { return c.Status().healthy() }
+
+// Alive returns an error only for what a restart of the process may mend.
+func (c *Consumer) Alive() error { return c.Status().alive() }
+
 // Unsubscribe leaves the group as Close does, but Subscribe may follow.
 func (c *Consumer) Unsubscribe(ctx context.Context) error {
 	if err := c.enter(ctx); err != nil {
@@ -222,7 +262,11 @@ func (c *Consumer) Unsubscribe(ctx context.Context) error {
 
 // Close leaves the group as the connector's Shutdown does, and ends a Poll that
 // is waiting. It does not finish the last batch, since a deferred Close also runs
-// after a failure: Commit first to have that batch count as done.
+// after a failure: commit first to have that batch count as done.
+//
+// Called from another goroutine than the one that polled, it first waits for
+// that one to commit, poll or close, at most rebalance.release.timeout.ms. If it
+// stops waiting, OnError hears of that, and the batch is delivered again.
 func (c *Consumer) Close(ctx context.Context) error {
 	c.mu.Lock()
 	member := c.member
@@ -231,18 +275,28 @@ func (c *Consumer) Close(ctx context.Context) error {
 	if member == nil {
 		return nil
 	}
-	return leaveAsReader(ctx, member)
+	if member.settings.AckMode != config.AckNext || c.poller.Load() == goroutineID() {
+		return leaveAsReader(ctx, member)
+	}
+	wait, cancel := context.WithCancel(ctx)
+	defer cancel()
+	limit := member.settings.ReleaseTimeout
+	if _, ok := ctx.Deadline(); !ok {
+		limit = min(limit, shutdownWait)
+	}
+	defer time.AfterFunc(limit, cancel).Stop()
+	return member.shutdown(wait)
 }
 
 func leaveAsReader(ctx context.Context, member *ZookeeperConsumerConnector) error {
-	for _, q := range member.streamSet().all() {
+	for _, q := range member.shared().streams.all() {
 		q.Abandon()
 	}
 	return member.Shutdown(ctx)
 }
 
 func onlyQueue(member *ZookeeperConsumerConnector) *queue.Queue {
-	return member.streamSet().queues[anyTopic][0]
+	return member.shared().streams.queues[anyTopic][0]
 }
 
 func (c *Consumer) enter(ctx context.Context) error {

@@ -10,172 +10,175 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
-	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/retry"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
-const (
-	// stepTimeout bounds each exchange with the group or the offset store, so
-	// that one silent server cannot hold up the next handover for long.
-	stepTimeout = 10 * time.Second
+// loop is the one goroutine that changes what the member owns. It works in
+// rounds, each of which compares what it holds with what it should hold, so it
+// needs no record of why it was woken.
+type loop struct {
+	*parts
+	joins chan joinRequest
 
-	// Work that fails is tried again after a pause that doubles between these.
-	firstRetry = 50 * time.Millisecond
-	lastRetry  = 2 * time.Second
-)
-
-// backoff times the retries of one job.
-type backoff struct{ pause time.Duration }
-
-// after returns when to try again, and nil after a success.
-func (b *backoff) after(err error) <-chan time.Time {
-	if err == nil {
-		b.pause = 0
-		return nil
-	}
-	b.pause = min(max(2*b.pause, firstRetry), lastRetry)
-	return time.After(b.pause)
+	claims    claims
+	sub       *group.Subscription // nil until the first join
+	withdrawn bool                // it has left the group because its handler is stuck
+	cutShort  error               // what Shutdown's deadline has left unfinished
 }
 
-// claims is what the member holds, whether or not it is being read yet. Only
-// the loop touches it.
-type claims map[kafka.TopicPartition]*group.Claim
-
-// where returns the claims that satisfy f, in order.
-func (cs claims) where(f func(*group.Claim) bool) []*group.Claim {
-	found := claims{}
-	for tp, claim := range cs {
-		if f(claim) {
-			found[tp] = claim
-		}
-	}
-	ordered := make([]*group.Claim, 0, len(found))
-	for _, tp := range kafka.Sorted(found) {
-		ordered = append(ordered, found[tp])
-	}
-	return ordered
+// joinRequest asks the loop to enter the group, or to change the subscription.
+type joinRequest struct {
+	ctx    context.Context
+	sub    group.Subscription
+	result chan error
 }
 
-// beyond returns the claims that are not in shares, or not for the same stream.
-func (cs claims) beyond(shares group.Assignment) []*group.Claim {
-	return cs.where(func(claim *group.Claim) bool {
-		n, ok := shares[claim.TopicPartition]
-		return !ok || n != claim.Stream
-	})
-}
+func newLoop(p *parts) *loop { return &loop{parts: p, joins: make(chan joinRequest), claims: claims{}} }
 
-// lacking returns the part of shares that is not held.
-func (cs claims) lacking(shares group.Assignment) group.Assignment {
-	lacking := group.Assignment{}
-	for tp, n := range shares {
-		if cs[tp] == nil {
-			lacking[tp] = n
-		}
-	}
-	return lacking
-}
-
-// loop is the one goroutine that changes what the member owns. It returns when
-// shutdown begins.
-func (c *ZookeeperConsumerConnector) loop() {
-	var (
-		joined bool
-		pause  backoff
-		retry  <-chan time.Time
-	)
-	for c.running.Err() == nil {
+// run returns when shutdown begins.
+func (l *loop) run() {
+	const key = "rebalance"
+	defer l.problems.Clear(key)
+	pause := newBackoff()
+	var again <-chan time.Time
+	for l.running.Err() == nil {
 		select {
-		case request := <-c.joins:
-			err := c.enter(request)
-			joined = joined || err == nil
-			request.result <- err
-		case <-c.wake:
-		case <-retry:
-		case <-c.running.Done():
+		case request := <-l.joins:
+			request.result <- l.enter(request)
+		case <-l.wake:
+		case <-again:
+		case <-l.running.Done():
 			return
 		}
-		if !joined {
+		if l.sub == nil {
 			continue
 		}
-		err := c.round()
-		if err != nil && c.running.Err() == nil {
-			c.reporter.report(fmt.Errorf("rebalance, to be tried again: %w", err))
+		err := l.round()
+		if err == nil {
+			l.problems.Clear(key)
+		} else if l.running.Err() == nil {
+			l.problems.Raise(key, classify(fmt.Errorf("rebalance, to be tried again: %w", err), problem.Group))
 		}
-		retry = pause.after(err)
-		c.progress.fire()
+		again = pause.After(err)
+		l.progress.Send()
 	}
 }
 
 // enter joins the group, first handing over the topics that the new subscription lacks.
-func (c *ZookeeperConsumerConnector) enter(request join) error {
+func (l *loop) enter(request joinRequest) error {
 	held := map[string]bool{}
-	for tp := range c.claims {
+	for tp := range l.claims {
 		held[tp.Topic] = true
 	}
-	covered, err := topicfilter.Expand(request.sub, slices.Collect(maps.Keys(held)), c.settings.ExcludeInternal)
+	covered, err := topicfilter.Expand(request.sub, slices.Collect(maps.Keys(held)), l.settings.ExcludeInternal)
 	if err != nil {
 		return err
 	}
-	if left := c.claims.where(func(claim *group.Claim) bool { return covered[claim.Topic] == 0 }); len(left) > 0 {
-		if err := c.handOver(left, c.settings.ReleaseTimeout); err != nil {
-			c.reporter.report(err)
+	if left := l.claims.where(func(claim *group.Claim) bool { return covered[claim.Topic] == 0 }); len(left) > 0 {
+		if err := l.handOver(left, l.settings.ReleaseTimeout); err != nil {
+			l.problems.Tell(classify(err, problem.Group))
 		}
 	}
-	c.observe(func(v *view) { v.served = false })
-	ctx, cancel := either(request.ctx, c.running)
+	ctx, cancel := either(request.ctx, l.running)
 	defer cancel()
-	return c.backend.membership.Join(ctx, request.sub)
+	return l.join(ctx, request.sub)
+}
+
+func (l *loop) join(ctx context.Context, sub group.Subscription) error {
+	l.share(func(s *sharedState) { s.served, s.settled = false, false })
+	if err := l.backend.membership.Join(ctx, sub); err != nil {
+		return err
+	}
+	l.sub, l.withdrawn = &sub, false
+	return nil
 }
 
 // round brings what the member holds in line with its target: first all that
 // must go, so that peers wait no longer than need be, then all that is free.
-func (c *ZookeeperConsumerConnector) round() error {
+func (l *loop) round() error {
 	began, changed := time.Now(), false
 	defer func() {
 		if changed {
-			c.meters.Rebalanced(time.Since(began))
+			l.meters.Rebalanced(time.Since(began))
 		}
 	}()
-	for c.running.Err() == nil {
-		if lost := c.claims.where((*group.Claim).Lost); len(lost) > 0 {
+	for l.running.Err() == nil {
+		if lost := l.claims.where((*group.Claim).Lost); len(lost) > 0 {
 			changed = true
-			if err := c.lose(lost); err != nil {
+			if err := l.dropLost(lost); err != nil {
 				return err
 			}
 		}
-		target, err := c.target()
+		if stuck := l.shared().stuck; stuck != nil {
+			changed = changed || len(l.claims) > 0
+			return l.withdraw(stuck)
+		}
+		target, err := l.target()
 		if err != nil {
 			return err
 		}
-		leaving := c.claims.beyond(target.Assignment)
+		leaving := l.claims.beyond(target.Assignment)
 		if len(leaving) == 0 {
-			held := len(c.claims)
-			err := errors.Join(c.claim(c.claims.lacking(target.Assignment)), c.open())
-			changed = changed || len(c.claims) > held
-			c.observe(func(v *view) { v.served = v.served || !target.Pending })
+			held := len(l.claims)
+			err := errors.Join(l.claim(l.claims.lacking(target.Assignment)), l.open())
+			changed = changed || len(l.claims) > held
+			l.share(func(s *sharedState) {
+				s.served = !target.Pending
+				s.settled = s.served && err == nil && len(l.claims) == len(target.Assignment)
+			})
 			return err
 		}
 		changed = true
-		if err := c.handOver(leaving, target.ReleaseTimeout); err != nil {
+		if err := l.handOver(leaving, target.ReleaseTimeout); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *ZookeeperConsumerConnector) target() (group.Target, error) {
-	ctx, cancel := c.step()
+func (l *loop) target() (target group.Target, err error) {
+	ctx, cancel := l.step()
 	defer cancel()
-	target, err := c.backend.membership.Reconcile(ctx)
-	c.observe(func(v *view) {
-		if v.failed = err != nil; !v.failed {
-			v.target = target
+	if l.withdrawn {
+		err = l.join(ctx, *l.sub)
+	}
+	if err == nil {
+		target, err = l.backend.membership.Reconcile(ctx)
+	}
+	l.share(func(s *sharedState) {
+		if s.failed = err != nil; !s.failed {
+			s.target = target
+			s.served = s.served && !target.Pending
 		}
+		s.settled = s.settled && !s.failed && s.served && len(target.Assignment) == len(l.claims)
 	})
 	return target, err
 }
 
-// step returns the context for one exchange, which silence or shutdown may end.
-func (c *ZookeeperConsumerConnector) step() (context.Context, context.CancelFunc) {
-	return retry.WithSilenceTimeout(c.running, stepTimeout)
+// withdraw hands everything over and leaves the group, until the handler is back.
+func (l *loop) withdraw(stuck *stuckHandler) error {
+	if l.withdrawn && !l.shared().failed {
+		return nil
+	}
+	timeout := min(l.shared().target.ReleaseTimeout, l.settings.ReleaseTimeout)
+	l.share(func(s *sharedState) { s.target, s.served, s.settled = group.Target{Pending: true}, false, false })
+	for _, o := range l.owned.live() {
+		if stuck.streams[o.Queue()] {
+			o.Freeze() // it has been waited for long enough
+		}
+	}
+	if all := l.claims.beyond(nil); len(all) > 0 {
+		if err := l.handOver(all, timeout); err != nil {
+			l.problems.Tell(classify(err, problem.Group))
+		}
+	}
+	ctx, cancel := l.step()
+	defer cancel()
+	l.withdrawn = true
+	err := errors.ErrUnsupported
+	if m, ok := l.backend.membership.(interface{ Withdraw(context.Context) error }); ok {
+		err = m.Withdraw(ctx)
+	}
+	l.share(func(s *sharedState) { s.failed = err != nil })
+	return err
 }

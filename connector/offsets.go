@@ -16,23 +16,23 @@ import (
 // that another goroutine is still handling, so with several streams use each
 // stream's Commit.
 //
+// In a callback, which runs beside the readers, it stores only what is done.
+// If a partition was lost with messages that were handed out and not committed,
+// the others are stored, and the error names it and matches [stream.ErrNotOwner].
+//
 // Like every commit it returns the offsets that it wrote, also beside an error,
 // and returns [stream.ErrClosed] after shutdown.
 func (c *ZookeeperConsumerConnector) CommitOffsets(ctx context.Context) (stream.Offsets, error) {
-	return c.committer.explicit(ctx, c.marks)
+	return c.committer.handedOut(ctx, c.shared().streams.all()...)
 }
 
 // Position returns what CommitOffsets would store now, to be committed later.
 func (c *ZookeeperConsumerConnector) Position() stream.Position {
-	return stream.Position(queue.NewPosition(c.marks()))
-}
-
-func (c *ZookeeperConsumerConnector) marks() []queue.Mark {
-	var marks []queue.Mark
-	for _, q := range c.streamSet().all() {
-		marks = append(marks, q.Marks()...)
+	var points []queue.CommitPoint
+	for _, q := range c.shared().streams.all() {
+		points = append(points, q.Points(queue.HandedOut)...)
 	}
-	return marks
+	return stream.Position(queue.NewPosition(points))
 }
 
 // Commit stores positions noted earlier, the highest where several name one
@@ -41,29 +41,29 @@ func (c *ZookeeperConsumerConnector) marks() []queue.Mark {
 // position whose partition has since left the member, or had a seek, is refused
 // with [stream.ErrNotOwner]; the rest is written.
 func (c *ZookeeperConsumerConnector) Commit(ctx context.Context, positions ...stream.Position) (stream.Offsets, error) {
-	var marks []queue.Mark
+	var points []queue.CommitPoint
 	for _, position := range positions {
-		marks = append(marks, queue.Position(position).Marks()...)
+		points = append(points, queue.Position(position).Points()...)
 	}
-	return c.committer.explicit(ctx, func() []queue.Mark { return marks })
+	return c.committer.explicit(ctx, points)
 }
 
 // CommitAt is Commit for offsets of the application's own choosing, each the
 // next to read. It moves no stream. If the member does not hold one of the
 // partitions, nothing is written.
 func (c *ZookeeperConsumerConnector) CommitAt(ctx context.Context, offsets stream.Offsets) (stream.Offsets, error) {
-	var marks []queue.Mark
+	var points []queue.CommitPoint
 	for _, tp := range kafka.Sorted(offsets) {
 		if offsets[tp] < 0 {
 			return nil, fmt.Errorf("commit %v: the offset is %d, but must not be negative", tp, offsets[tp])
 		}
-		h, err := c.owned(tp)
+		o, err := c.require(tp)
 		if err != nil {
 			return nil, fmt.Errorf("commit: %w", err)
 		}
-		marks = append(marks, h.At(offsets[tp]))
+		points = append(points, o.At(offsets[tp]))
 	}
-	return c.committer.explicit(ctx, func() []queue.Mark { return marks })
+	return c.committer.explicit(ctx, points)
 }
 
 // Committed reads the group's stored offsets of the given partitions, whoever
@@ -79,7 +79,7 @@ func (c *ZookeeperConsumerConnector) Committed(ctx context.Context, partitions .
 		}
 	}
 	if len(partitions) == 0 {
-		partitions = partitionsOf(c.holdings.live())
+		partitions = namesOf(c.owned.live())
 	}
 	ctx, cancel := either(ctx, c.committer.open)
 	defer cancel()

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/stream"
@@ -23,11 +24,39 @@ func (c *ZookeeperConsumerConnector) Seek(partition stream.TopicPartition, offse
 	if offset < Earliest {
 		return fmt.Errorf("seek in %v: %d is neither an offset nor Earliest or Latest", partition, offset)
 	}
-	h, err := c.owned(partition)
+	o, err := c.require(partition)
 	if err != nil {
 		return fmt.Errorf("seek: %w", err)
 	}
-	return h.MoveTo(offset)
+	return o.MoveTo(offset)
+}
+
+// SeekToTime is Seek to the first message whose timestamp is t or later, or to the
+// end if there is none. Where brokers or messages have no timestamps, as before
+// Kafka 0.10.1, it goes to the start of a log segment at or before t.
+func (c *ZookeeperConsumerConnector) SeekToTime(ctx context.Context, partition stream.TopicPartition, t time.Time) error {
+	o, err := c.require(partition)
+	if err != nil {
+		return fmt.Errorf("seek: %w", err)
+	}
+	offsets, err := c.offsetsAt(ctx, []stream.TopicPartition{partition}, max(t.UnixMilli(), 0))
+	offset, found := offsets[partition]
+	if !found {
+		return fmt.Errorf("seek in %v: %w", partition, err)
+	}
+	return o.MoveTo(offset)
+}
+
+// Skip gives up the corrupt or oversized message that a [*stream.Error] names,
+// so that its partition goes on after it. Unlike a Seek it gives up nothing
+// else: earlier messages that are not done must still be finished. It fails
+// unless the partition is held up at that offset.
+func (c *ZookeeperConsumerConnector) Skip(partition stream.TopicPartition, offset int64) error {
+	o, err := c.require(partition)
+	if err != nil {
+		return fmt.Errorf("skip: %w", err)
+	}
+	return o.Skip(offset)
 }
 
 // Pause stops delivery from partitions that the member holds, until Resume or
@@ -42,24 +71,24 @@ func (c *ZookeeperConsumerConnector) Resume(partitions ...stream.TopicPartition)
 }
 
 func (c *ZookeeperConsumerConnector) setPaused(partitions []stream.TopicPartition, paused bool) error {
-	held := make([]*holding, len(partitions))
+	held := make([]*owned, len(partitions))
 	for i, tp := range partitions {
 		var err error
-		if held[i], err = c.owned(tp); err != nil {
+		if held[i], err = c.require(tp); err != nil {
 			return err
 		}
 	}
-	for _, h := range held {
-		h.SetPaused(paused)
+	for _, o := range held {
+		o.SetPaused(paused)
 	}
 	return nil
 }
 
-func (c *ZookeeperConsumerConnector) owned(tp stream.TopicPartition) (*holding, error) {
-	if c.committer.open.Err() != nil {
+func (p *parts) require(tp stream.TopicPartition) (*owned, error) {
+	if p.committer.open.Err() != nil {
 		return nil, stream.ErrClosed
 	}
-	return c.holdings.owned(tp)
+	return p.owned.require(tp)
 }
 
 // Partitions returns a topic's partition numbers in order, whoever owns them,

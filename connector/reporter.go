@@ -1,81 +1,69 @@
 package connector
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/meters"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-const (
-	// maxReports bounds the errors that wait for a slow OnError.
-	maxReports = 1 << 14
-	// repeatAfter is how long an error stays unreported after one with the same text.
-	repeatAfter = 10 * time.Second
-)
+// maxReports bounds the problems that wait for a slow OnError.
+const maxReports = 1 << 14
 
-// OffsetResetError tells OnError that a partition's position was outside its
-// log, so that reading went on where auto.offset.reset says. If To is above
-// From, the messages between were never delivered.
-type OffsetResetError struct {
-	Topic     string
-	Partition int32
-	From, To  int64
-}
-
-// Error names the partition and both offsets.
-func (e *OffsetResetError) Error() string {
-	return fmt.Sprintf("offset %d is outside the log of topic %s partition %d; reading goes on at %d (auto.offset.reset)",
-		e.From, e.Topic, e.Partition, e.To)
-}
-
-// reporter carries errors to the logger and OnError, in order, on a goroutine
-// of its own: whoever reports never waits for the application.
+// reporter carries problems to the logger, the meters and OnError, in order, on
+// a goroutine of its own: whoever tells of one never waits for the application.
 type reporter struct {
 	log     *slog.Logger
 	onError func(error)
-	wake    trigger
+	wake    retry.Signal
 	done    chan struct{}
 
 	mu      sync.Mutex
-	queued  []error
+	queued  []problem.Problem
 	dropped int
 	closed  bool
-	recent  map[string]bool // the texts reported since the time in since
+	recent  map[string]bool // the texts told since the time in since
 	since   time.Time
 	last    error
 }
 
 func newReporter(log *slog.Logger, onError func(error)) *reporter {
-	return &reporter{log: log, onError: onError, wake: newTrigger(), done: make(chan struct{})}
+	return &reporter{log: log, onError: onError, wake: retry.NewSignal(), done: make(chan struct{})}
 }
 
-// report queues trouble that may last, unless it was just reported.
-func (r *reporter) report(err error) {
-	text := err.Error()
-	r.mu.Lock()
-	if time.Since(r.since) > repeatAfter || len(r.recent) > maxReports {
-		r.recent, r.since = map[string]bool{}, time.Now()
-	}
-	repeated := r.recent[text]
-	r.recent[text] = true
-	r.mu.Unlock()
-	if !repeated {
-		r.event(err)
-	}
-}
-
-// event queues something that counts each time it happens.
-func (r *reporter) event(err error) {
+// tell queues a problem, unless its like was just told. A change of position
+// counts each time.
+func (r *reporter) tell(p problem.Problem) {
+	text := p.Error()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.last = err
+	if time.Since(r.since) >= problem.RepeatAfter || len(r.recent) > maxReports {
+		r.recent, r.since = map[string]bool{}, time.Now()
+	}
+	if r.recent[text] && p.Kind != problem.Position {
+		return
+	}
+	r.recent[text], r.last = true, forOnError(p)
 	if len(r.queued) < maxReports {
-		r.queued = append(r.queued, err)
+		r.queued = append(r.queued, p)
 	} else {
 		r.dropped++
 	}
-	r.wake.fire()
+	r.wake.Send()
+}
+
+// forOnError leaves an *OffsetResetError bare, for programs that assert its type.
+func forOnError(p problem.Problem) error {
+	if reset, ok := p.Err.(*OffsetResetError); ok { //nolint:errorlint // only a bare one
+		return reset
+	}
+	return new(exportProblem(p))
 }
 
 func (r *reporter) lastError() error {
@@ -84,29 +72,47 @@ func (r *reporter) lastError() error {
 	return r.last
 }
 
-func (r *reporter) start() {
+func (r *reporter) start(m *meters.Set) {
 	go func() {
 		defer close(r.done)
 		for closed := false; !closed; {
 			<-r.wake
-			var batch []error
+			var batch []problem.Problem
 			batch, closed = r.take()
-			for _, err := range batch {
-				r.log.Warn(err.Error())
+			for _, p := range batch {
+				m.Told(p.Kind)
+				r.log.LogAttrs(context.Background(), slog.LevelWarn, p.Error(), attributes(p)...)
 				if r.onError != nil {
-					r.onError(err)
+					r.onError(forOnError(p))
 				}
 			}
 		}
 	}()
 }
 
-func (r *reporter) take() (batch []error, closed bool) {
+// attributes has the topic and the partition wherever a problem has only one.
+func attributes(p problem.Problem) []slog.Attr {
+	attrs := []slog.Attr{slog.String("kind", string(p.Kind)), slog.Time("since", p.Since)}
+	n := len(p.Partitions)
+	if n > 0 && p.Partitions[0].Topic == p.Partitions[n-1].Topic {
+		attrs = append(attrs, slog.String("topic", p.Partitions[0].Topic))
+	}
+	switch {
+	case n == 1:
+		attrs = append(attrs, slog.Int("partition", int(p.Partitions[0].Partition)))
+	case n > 1:
+		attrs = append(attrs, slog.String("partitions", kafka.Brief(p.Partitions)))
+	}
+	return attrs
+}
+
+func (r *reporter) take() (batch []problem.Problem, closed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	batch = r.queued
 	if r.dropped > 0 {
-		batch = append(batch, fmt.Errorf("%d more errors were dropped, because OnError is too slow", r.dropped))
+		err := fmt.Errorf("%d more errors were dropped, because OnError is too slow", r.dropped)
+		batch = append(batch, problem.Problem{Kind: problem.Notice, Since: time.Now(), Err: err})
 	}
 	r.queued, r.dropped = nil, 0
 	return batch, r.closed
@@ -118,7 +124,7 @@ func (r *reporter) close() {
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	r.wake.fire()
+	r.wake.Send()
 	select {
 	case <-r.done:
 	case <-time.After(shutdownWait):

@@ -1,7 +1,9 @@
 package connector
 
 import (
-	"github.com/zkconsumer/zkconsumer/internal/group"
+	"fmt"
+	"slices"
+
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
 	"github.com/zkconsumer/zkconsumer/stream"
@@ -36,6 +38,9 @@ type Status struct {
 	Waiting []stream.TopicPartition
 	// LastError is the latest error given to OnError, which may be mended since.
 	LastError error
+	// Problems is what is wrong now, oldest first. Trouble shows within 15 s, and
+	// leaves the list when it is over.
+	Problems []Problem
 }
 
 // PartitionStatus describes a partition that a member holds. An offset or lag
@@ -48,52 +53,87 @@ type PartitionStatus struct {
 	// Next is the next offset to be handed out, and Done the offset below which
 	// every message is done.
 	Next, Done int64
-	// End is where the log ended at most a few seconds ago, and Lag is End minus Done.
+	// End is where the log ended at most a few seconds ago, and Lag is End minus
+	// Done. Neither is known while the partition's leader is out of reach.
 	End, Lag int64
 	Paused   bool
 	// Err is why the partition is held up: a corrupt or oversized message.
 	Err error
 }
 
-// view is what the loop shows to other goroutines.
-type view struct {
-	target group.Target
-	failed bool // the target is out of date
-	served bool // a round has claimed what it could of a known share
-}
-
-func (c *ZookeeperConsumerConnector) observe(change func(*view)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change(&c.view)
-}
-
 // Status returns the member's present state. It does no I/O.
 func (c *ZookeeperConsumerConnector) Status() Status {
-	c.mu.Lock()
-	v, idle := c.view, c.streams == nil
-	c.mu.Unlock()
+	s := c.shared()
 	status := Status{MemberID: c.backend.membership.MemberID(), LastError: c.reporter.lastError()}
 	held, lapsed := claims{}, false
-	for _, h := range c.holdings.live() {
-		status.Partitions = append(status.Partitions, partitionStatus(h.Partition))
-		held[h.Claim().TopicPartition] = h.Claim()
-		lapsed = lapsed || !h.Claim().Lease().Valid()
+	live := c.owned.live()
+	slices.SortFunc(live, func(a, b *owned) int { return kafka.Compare(a.name(), b.name()) })
+	for _, o := range live {
+		status.Partitions = append(status.Partitions, partitionStatus(o.Partition))
+		held[o.name()] = o.Claim()
+		lapsed = lapsed || !o.Claim().Lease().Valid()
 	}
-	status.Waiting = kafka.Sorted(held.lacking(v.target.Assignment))
+	status.Waiting = kafka.Sorted(held.lacking(s.target.Assignment))
 	switch {
 	case c.running.Err() != nil:
 		status.State, status.Waiting = StateClosed, nil
-	case idle:
+		return status
+	case s.streams == nil:
 		status.State = StateIdle
-	case !v.served || v.failed || v.target.Pending || lapsed:
+	case !s.served || s.failed || lapsed:
 		status.State = StateJoining
-	case len(status.Waiting) > 0 || len(held.beyond(v.target.Assignment)) > 0:
+	case len(status.Waiting) > 0 || len(held.beyond(s.target.Assignment)) > 0:
 		status.State = StateRebalancing
 	default:
 		status.State = StateStable
 	}
+	for _, p := range c.problems.List() {
+		status.Problems = append(status.Problems, exportProblem(p))
+	}
 	return status
+}
+
+// Healthy returns nil while the member holds exactly its assignment and can read
+// and commit all of it, and otherwise why not, as a [*Problem] if one is listed.
+// A rebalance fails it for a moment, so use it for readiness and alerts. It does no I/O.
+func (c *ZookeeperConsumerConnector) Healthy() error { return c.Status().healthy() }
+
+// Alive returns an error only for what a restart of the process may mend: the
+// member is shut down, or the application has a [ProblemStuck]. Rebalances and
+// outages of the servers do not fail it, so use it for a liveness probe.
+func (c *ZookeeperConsumerConnector) Alive() error { return c.Status().alive() }
+
+func (s Status) healthy() error {
+	for _, p := range s.Problems {
+		if p.Kind.stopsReading() {
+			return &p
+		}
+	}
+	for _, p := range s.Partitions {
+		if p.Err != nil {
+			return p.Err
+		}
+	}
+	switch s.State {
+	case StateStable:
+		return nil
+	case StateClosed:
+		return stream.ErrClosed
+	default:
+		return fmt.Errorf("the member is %s", s.State)
+	}
+}
+
+func (s Status) alive() error {
+	for _, p := range s.Problems {
+		if p.Kind == ProblemStuck {
+			return &p
+		}
+	}
+	if s.State == StateClosed {
+		return stream.ErrClosed
+	}
+	return nil
 }
 
 func partitionStatus(p *queue.Partition) PartitionStatus {

@@ -60,21 +60,12 @@ func (c *ZookeeperConsumerConnector) CreateMessageStreamsByFilter(ctx context.Co
 	return set.public(anyTopic), nil
 }
 
-// join asks the loop to enter the group, or to change the subscription.
-type join struct {
-	ctx    context.Context
-	sub    group.Subscription
-	result chan error
-}
-
 func (c *ZookeeperConsumerConnector) start(ctx context.Context, sub group.Subscription, set *streamSet) error {
 	if err := c.adopt(set); err != nil {
 		return err
 	}
 	if err := c.join(ctx, sub); err != nil {
-		c.mu.Lock()
-		c.streams = nil
-		c.mu.Unlock()
+		c.share(func(s *sharedState) { s.streams = nil })
 		return err
 	}
 	c.measureStreams(set)
@@ -82,23 +73,24 @@ func (c *ZookeeperConsumerConnector) start(ctx context.Context, sub group.Subscr
 	return nil
 }
 
-func (c *ZookeeperConsumerConnector) adopt(set *streamSet) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.running.Err() != nil:
-		return stream.ErrClosed
-	case c.streams != nil:
-		return ErrStreamsExist
-	}
-	c.streams = set
-	return nil
+func (p *parts) adopt(set *streamSet) (err error) {
+	p.share(func(s *sharedState) {
+		switch {
+		case p.running.Err() != nil:
+			err = stream.ErrClosed
+		case s.streams != nil:
+			err = ErrStreamsExist
+		default:
+			s.streams = set
+		}
+	})
+	return err
 }
 
 func (c *ZookeeperConsumerConnector) join(ctx context.Context, sub group.Subscription) error {
-	request := join{ctx: ctx, sub: sub, result: make(chan error, 1)}
+	request := joinRequest{ctx: ctx, sub: sub, result: make(chan error, 1)}
 	select {
-	case c.joins <- request:
+	case c.loop.joins <- request:
 		err := <-request.result
 		if err != nil && c.running.Err() != nil {
 			return stream.ErrClosed
@@ -111,27 +103,22 @@ func (c *ZookeeperConsumerConnector) join(ctx context.Context, sub group.Subscri
 	}
 }
 
-func (c *ZookeeperConsumerConnector) awaitStart(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, startWait)
+func (p *parts) awaitStart(ctx context.Context) {
+	ctx, cancel := either(ctx, p.running)
 	defer cancel()
-	for !c.started() {
-		select {
-		case <-c.progress:
-		case <-ctx.Done():
-			return
-		case <-c.running.Done():
-			return
-		}
+	ctx, cancelTimer := context.WithTimeout(ctx, startWait)
+	defer cancelTimer()
+	for waiting := true; waiting && !p.started(); {
+		waiting = p.progress.Wait(ctx)
 	}
 }
 
-func (c *ZookeeperConsumerConnector) started() bool {
-	c.mu.Lock()
-	served := c.view.served
-	c.mu.Unlock()
-	return served && !slices.ContainsFunc(c.holdings.live(), func(h *holding) bool {
-		return h.State().Starting
-	})
+// started reads served on both sides of the partitions, which a rebalance may
+// bring or take away meanwhile.
+func (p *parts) started() bool {
+	before := p.shared().served
+	starting := slices.ContainsFunc(p.owned.live(), func(o *owned) bool { return o.State().Starting })
+	return before && !starting && p.shared().served
 }
 
 // anyTopic is the key of streams that all topics share.
@@ -149,12 +136,6 @@ func (c *ZookeeperConsumerConnector) newStreamSet(counts map[string]int) *stream
 		}
 	}
 	return set
-}
-
-func (c *ZookeeperConsumerConnector) streamSet() *streamSet {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.streams
 }
 
 func (s *streamSet) public(topic string) []*stream.KafkaStream {
@@ -190,49 +171,4 @@ func streamName(topic string, n int) string {
 		return "stream " + strconv.Itoa(n)
 	}
 	return fmt.Sprintf("stream %d of topic %s", n, topic)
-}
-
-var errLapsed = errors.New("delivery is suspended until the group confirms this member's session: ZooKeeper or the coordinator is slow or out of reach")
-
-// watchStreams reports, once per stall, a stream whose messages stay put for
-// longer than a handover would wait for it, and a lease that has lapsed.
-func (c *ZookeeperConsumerConnector) watchStreams() {
-	period := max(c.settings.ReleaseTimeout, time.Second)
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	reported := map[*queue.Queue]queue.Stall{}
-	wasLapsed := false
-	for {
-		select {
-		case <-ticker.C:
-		case <-c.running.Done():
-			return
-		}
-		set := c.streamSet()
-		if set == nil {
-			continue
-		}
-		lapsed := slices.ContainsFunc(c.holdings.live(), func(h *holding) bool { return !h.Claim().Lease().Valid() })
-		if lapsed && !wasLapsed {
-			c.reporter.report(errLapsed)
-		}
-		wasLapsed = lapsed
-		for topic, queues := range set.queues {
-			for n, q := range queues {
-				stall := q.Stalled()
-				if stall != queue.Flowing && stall != reported[q] {
-					c.reporter.report(c.stallError(streamName(topic, n), stall, period))
-				}
-				reported[q] = stall
-			}
-		}
-	}
-}
-
-func (c *ZookeeperConsumerConnector) stallError(name string, stall queue.Stall, period time.Duration) error {
-	if stall == queue.Unacked {
-		return fmt.Errorf("%s has delivered nothing for %v, because %d messages (ack.max.pending) wait behind one that is not acked: ack every message, or raise the limit",
-			name, period, c.settings.AckMaxPending)
-	}
-	return fmt.Errorf("%s has messages but was not read for %v: read every stream, each from its own goroutine", name, period)
 }

@@ -2,7 +2,6 @@ package connector
 
 import (
 	"github.com/zkconsumer/zkconsumer/internal/config"
-	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
@@ -13,7 +12,7 @@ import (
 
 func (c *ZookeeperConsumerConnector) fetchOptions() feed.Options {
 	opts := c.settings.Feed(c.log)
-	opts.Report, opts.OnResponse = c.reporter.report, c.meters.Response
+	opts.Report, opts.OnResponse = c.notice, c.meters.Response
 	opts.Problems = c.problems
 	return opts
 }
@@ -31,27 +30,20 @@ func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
 		Bytes:           (int64(s.QueuedChunks) + 1) * int64(s.FetchPartitionBytes), // one more for the request on its way
 		MaxPending:      s.AckMaxPending,
 		MaxDecompressed: s.MaxDecompressedBytes,
-		HoldStart:       s.AutoCommit,
-		OnReset:         c.offsetFound,
+		StoreStart:      s.AutoCommit,
+		OnStart:         c.committer.started.Send,
+		OnJump:          c.tellOfJump,
 		OnFetched:       c.meters.Fetched,
 		OnDelivered:     c.meters.Delivered,
-		Commit:          c.committer.explicit,
+		Commit:          c.committer.handedOut,
 	}
-}
-
-// offsetFound hears of a starting offset, or of a jump.
-func (c *ZookeeperConsumerConnector) offsetFound(tp kafka.TopicPartition, from, to int64) {
-	if from >= 0 && from != to {
-		c.reporter.event(&OffsetResetError{Topic: tp.Topic, Partition: tp.Partition, From: from, To: to})
-	}
-	c.committer.started.fire()
 }
 
 func (c *ZookeeperConsumerConnector) meterOptions(cfg *Config) meters.Options {
 	s := &c.settings
 	return meters.Options{
 		Registry: cfg.Metrics, ClientID: s.ClientID, GroupID: s.GroupID,
-		CSVDir: s.CSVDir, CSVInterval: s.CSVInterval, Report: c.reporter.report,
+		CSVDir: s.CSVDir, CSVInterval: s.CSVInterval, Problems: c.problems,
 	}
 }
 
@@ -63,9 +55,9 @@ func (c *ZookeeperConsumerConnector) measureStreams(set *streamSet) {
 	}
 }
 
-func (c *ZookeeperConsumerConnector) measurePartition(p *queue.Partition) {
-	c.meters.AddPartition(p.Claim().TopicPartition, func() meters.Progress {
-		state := p.State()
+func (p *parts) measure(o *owned) {
+	p.meters.AddPartition(o.name(), func() meters.Progress {
+		state := o.State()
 		return meters.Progress{End: state.End, Fetched: state.Fetched, Done: state.Done}
 	})
 }

@@ -34,7 +34,7 @@ type family struct {
 
 var labelOf = map[string]string{
 	meters.TagGroup: "group", meters.TagTopic: "topic", meters.TagPartition: "partition",
-	meters.TagThread: "stream", meters.TagBrokerHost: "broker_host", meters.TagBrokerPort: "broker_port",
+	meters.TagKind: "kind", meters.TagThread: "stream", meters.TagBrokerHost: "broker_host", meters.TagBrokerPort: "broker_port",
 }
 
 func newFamily(name, help string, tags ...string) family {
@@ -62,6 +62,8 @@ var families = map[meters.Metric]family{
 	meters.KafkaCommits:      newFamily("kafka_commits_total", "Partition offsets written to Kafka."),
 	meters.RefusedCommits:    newFamily("refused_commits_total", "Partition offsets refused because this member did not own the partition."),
 	meters.SessionExpiries:   newFamily("session_expiries_total", "Sessions that expired."),
+	meters.Problems:          newFamily("problems", "Problems that last at present.", meters.TagKind),
+	meters.ProblemsTold:      newFamily("problem_reports_total", "Problems given to OnError; one that lasts is given every 10 s.", meters.TagKind),
 	meters.Rebalances:        newFamily("rebalance_duration_seconds", "Time that rebalances took."),
 	meters.FetchTime:         newFamily("fetch_duration_seconds", "Time that fetches took, long polls included.", byBroker...),
 	meters.FetchResponseSize: newFamily("fetch_response_bytes", "Size of fetch responses.", byBroker...),

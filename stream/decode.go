@@ -21,7 +21,8 @@ type Decoded[K, V any] struct {
 
 // Decode decodes the messages of a loop. A decoder's error is yielded as an
 // [*Error] together with the raw message, and the loop goes on with the next.
-// That message becomes done like any other.
+// That message becomes done like any other. If the decoder may succeed later, as
+// when its schema registry is down, call [Message.PutBack] and pause.
 func Decode[K, V any](messages iter.Seq2[Message, error], key Decoder[K], value Decoder[V]) iter.Seq2[Decoded[K, V], error] {
 	return func(yield func(Decoded[K, V], error) bool) {
 		if key == nil || value == nil {

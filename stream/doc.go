@@ -1,6 +1,9 @@
 // Package stream is what an application reads: [KafkaStream], its messages and
 // positions, topic filters and decoders. Streams come from package connector.
 //
+// For "call this function for each message", with retries and workers, package
+// connector/runner is shorter and cannot be used in a way that loses a message.
+//
 // A stream carries the messages of some partitions, each partition in order.
 // Read it from one goroutine at a time:
 //
@@ -20,7 +23,8 @@
 //
 //   - next, the default: when the message is acked, or its stream is asked for
 //     more by the loop's next turn, Next, NextBatch or HasNext. Peek, a call with
-//     a cancelled context and leaving the loop finish nothing.
+//     a cancelled context and leaving the loop finish nothing. If you could not
+//     handle a message, call PutBack before you read on.
 //   - manual: when it is acked. A partition's offset never passes an unacked
 //     message. Use this if you collect messages or pass them on.
 //   - delivery: when it is handed out, as in the JVM consumer. A crash can lose it.

@@ -109,9 +109,7 @@ func TestUnackedMessagesHoldDeliveryBack(t *testing.T) {
 		_ = batch[1].Ack()
 		synctest.Wait()
 		wantOffsets(t, more)
-		if r.queue.Stalled(); r.queue.Stalled() != queue.Unacked {
-			t.Error("the stall is not put down to acks")
-		}
+		r.wantStall(queue.AtLimit, 0)
 		_ = batch[0].Ack()
 		synctest.Wait()
 		wantOffsets(t, more, 3, 4)
@@ -126,7 +124,7 @@ func TestPositionMovesPastControlBatches(t *testing.T) {
 	r.next(0, 0)
 	m := r.next(0, 1)
 	wantDone(t, p, 1)
-	if mark, err := queue.Position(m.Position()).Marks()[0].Resolve(); err != nil || mark.Offset != 3 {
+	if mark, err := queue.Position(m.Position()).Points()[0].Resolve(); err != nil || mark.Offset != 3 {
 		t.Errorf("the last message's position is %d, %v; want 3", mark.Offset, err)
 	}
 	_ = m.Ack()
@@ -154,7 +152,7 @@ func TestWhatIsUnfinishedAtTheFreezeStaysSo(t *testing.T) {
 		t.Errorf("a stopped partition gave %v", err)
 	}
 	wantDone(t, p, 1)
-	if mark, _ := queue.Position(m.Position()).Marks()[0].Resolve(); mark.Offset != 1 {
+	if mark, _ := queue.Position(m.Position()).Points()[0].Resolve(); mark.Offset != 1 {
 		t.Errorf("its position would commit %d", mark.Offset)
 	}
 }
@@ -193,7 +191,7 @@ func TestAcksRememberTheirOwnership(t *testing.T) {
 }
 
 func TestMessageFinishedDuringTheCommitOfAResetLeavesNoHold(t *testing.T) {
-	r := newRig(t, func(o *queue.Options) { o.HoldStart = true })
+	r := newRig(t, func(o *queue.Options) { o.StoreStart = true })
 	p := r.own(0, 0)
 	r.push(0, 0, 1)
 	m := r.next(0, 0)

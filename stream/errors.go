@@ -26,14 +26,17 @@ var (
 	// ErrTooLarge is the cause in an [Error] for a message beyond a size limit.
 	// The text names the property to raise.
 	ErrTooLarge = records.ErrTooLarge
+	// ErrNoOffset is the cause in an [Error] for a partition that has no stored
+	// offset while auto.offset.reset is none. It waits for a seek.
+	ErrNoOffset = queue.ErrNoOffset
 )
 
 // Error is a message that cannot be read or decoded.
 //
 // A corrupt or oversized message is never skipped. It holds up its partition,
 // which is tried again at growing intervals of up to 30 s, while the stream's
-// other partitions go on. To give it up, call the connector's Seek with
-// Offset+1. A decoder's error holds nothing up.
+// other partitions go on. To give it up, call the connector's Skip.
+// A decoder's error holds nothing up.
 type Error struct {
 	Topic     string
 	Partition int32

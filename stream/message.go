@@ -28,15 +28,15 @@ type Message struct {
 	Timestamp time.Time
 	Headers   []Header
 
-	run    *queue.Run
-	offset int64 // Offset, safe from the application's changes
+	segment *queue.Segment
+	offset  int64 // Offset, safe from the application's changes
 }
 
-func (m *Message) setFirst(taken []records.Record, run *queue.Run) { m.set(&taken[0], run) }
+func (m *Message) setFirst(taken []records.Record, segment *queue.Segment) { m.set(&taken[0], segment) }
 
-func (m *Message) set(r *records.Record, run *queue.Run) {
-	claim := run.Partition().Claim()
-	m.Topic, m.Partition, m.run = claim.Topic, claim.Partition, run
+func (m *Message) set(r *records.Record, segment *queue.Segment) {
+	claim := segment.Partition().Claim()
+	m.Topic, m.Partition, m.segment = claim.Topic, claim.Partition, segment
 	m.Offset, m.offset = r.Offset, r.Offset
 	m.Key, m.Value, m.Headers = r.Key, r.Value, r.Headers
 	m.LogAppendTime = r.LogAppendTime
@@ -56,10 +56,26 @@ func (m Message) TopicPartition() TopicPartition {
 // than once; it does no I/O. It returns [ErrNotOwner] if it comes too late, and
 // the message is then delivered again unless it was committed.
 func (m Message) Ack() error {
-	if m.run == nil {
+	if m.segment == nil {
 		return queue.ErrNoStream
 	}
-	return m.run.Ack(m.offset)
+	return m.segment.Ack(m.offset)
+}
+
+// PutBack has the message delivered again, and with it all that followed it in
+// its partition. Call it when you could not handle the message, before you read
+// on: in the default ack mode the next read would otherwise finish it. Earlier
+// messages are not touched; acks and positions of the later ones are refused.
+//
+// The message is fetched anew and comes without delay, so pause before you read
+// on. Any goroutine may call PutBack. It returns [ErrNotOwner] if the partition
+// has left the member or had a seek; the message then comes again unless it was
+// committed or the seek passed it.
+func (m Message) PutBack() error {
+	if m.segment == nil {
+		return queue.ErrNoStream
+	}
+	return m.segment.PutBack(m.offset)
 }
 
 // Context ends when the message's partition is lost, or when its handover or
@@ -68,22 +84,22 @@ func (m Message) Ack() error {
 // give up work that goes on after an ack or commit, or under ack.mode=delivery:
 // no handover waits for it, and the message does not come again.
 func (m Message) Context() context.Context {
-	if m.run == nil {
+	if m.segment == nil {
 		return context.Background()
 	}
-	return m.run.Context()
+	return m.segment.Context()
 }
 
 // Position returns the place just after the message. Committing it declares
 // done this message and all before it in its partition. For a message from Peek,
 // which consumes nothing, it is the place just before.
 func (m Message) Position() Position {
-	if m.run == nil {
+	if m.segment == nil {
 		return Position{}
 	}
-	mark := queue.Mark{Run: m.run, Offset: m.offset + 1}
+	point := queue.CommitPoint{Segment: m.segment, Offset: m.offset + 1}
 	if m.peeked {
-		mark.Offset--
+		point.Offset--
 	}
-	return Position(queue.NewPosition([]queue.Mark{mark}))
+	return Position(queue.NewPosition([]queue.CommitPoint{point}))
 }

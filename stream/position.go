@@ -19,10 +19,10 @@ type Position queue.Position
 
 // Offsets returns the offsets that the position stands for.
 func (p Position) Offsets() Offsets {
-	marks := queue.Position(p).Marks()
-	offsets := make(Offsets, len(marks))
-	for _, mark := range marks {
-		offsets[mark.Run.Partition().Claim().TopicPartition] = mark.Offset
+	points := queue.Position(p).Points()
+	offsets := make(Offsets, len(points))
+	for _, point := range points {
+		offsets[point.Segment.Partition().Claim().TopicPartition] = point.Offset
 	}
 	return offsets
 }

@@ -186,7 +186,7 @@ func TestCorruptMessageHoldsUpOnlyItsPartition(t *testing.T) {
 }
 
 func TestResetFollowsQueuedChunksAndWaitsToBeStored(t *testing.T) {
-	r := newRig(t, noWait, func(o *queue.Options) { o.HoldStart = true })
+	r := newRig(t, noWait, func(o *queue.Options) { o.StoreStart = true })
 	p := r.own(0, kafka.Latest)
 	store := func(want int64) {
 		t.Helper()
@@ -210,7 +210,7 @@ func TestResetFollowsQueuedChunksAndWaitsToBeStored(t *testing.T) {
 	store(50)
 	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 3}})
 	store(3)
-	if want := [][2]int64{{kafka.Latest, 10}, {11, 50}, {50, 3}}; !slices.Equal(r.resets, want) {
+	if want := [][2]int64{{11, 50}, {50, 3}}; !slices.Equal(r.resets, want) {
 		t.Errorf("told of %v, want %v", r.resets, want)
 	}
 }
@@ -224,16 +224,11 @@ func TestBudgetFollowsTheQueue(t *testing.T) {
 	if budget.Room() > 0 {
 		t.Fatalf("room for %d more bytes", budget.Room())
 	}
-	if r.queue.Stalled(); r.queue.Stalled() != queue.Unread {
-		t.Error("the stream does not count as unread")
-	}
+	r.wantStall(queue.Unread, -1)
 	r.next(0, 0)
-	p.SetPaused(true)
+	p.Stop()
 	if _, err := r.Next(t.Context()); !errors.Is(err, stream.ErrTimeout) || budget.Room() != 1000 {
-		t.Fatalf("a paused partition gave %v and left room for %d", err, budget.Room())
-	}
-	if p.SetPaused(false); r.sink(0).Start().Offset != 1 {
-		t.Errorf("resumed at %d", r.sink(0).Start().Offset)
+		t.Fatalf("a stopped partition gave %v and left room for %d", err, budget.Room())
 	}
 }
 

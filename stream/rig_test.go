@@ -37,7 +37,10 @@ func newRig(tb testing.TB, change ...func(*queue.Options)) *rig {
 	r.lease.Renew(time.Now().Add(time.Hour))
 	opts := queue.Options{
 		Source: r, Timeout: -1, Bytes: 1 << 20, MaxPending: 1000, MaxDecompressed: 1 << 20,
-		OnReset:     func(_ kafka.TopicPartition, from, to int64) { r.resets = append(r.resets, [2]int64{from, to}) },
+		OnStart: func() {},
+		OnJump: func(_ kafka.TopicPartition, from int64, j feed.Jump) {
+			r.resets = append(r.resets, [2]int64{from, j.To.Offset})
+		},
 		OnFetched:   func(string, int) {},
 		OnDelivered: func(string, int) {},
 	}
@@ -69,7 +72,7 @@ func (r *rig) sink(partition int32) feed.Sink {
 }
 
 func (r *rig) own(partition int32, start int64) *queue.Partition {
-	p := r.queue.Add(group.NewClaim(r.lease, kafka.TopicPartition{Topic: "t", Partition: partition}, 0), start)
+	p := r.queue.Add(group.NewClaim(r.lease, kafka.TopicPartition{Topic: "t", Partition: partition}, 0), kafka.Position{Offset: start})
 	p.Open()
 	return p
 }
@@ -116,4 +119,15 @@ func cancelled() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	return ctx
+}
+
+// wantStall looks twice, a minute apart. The offset is -1 if no message is waited for.
+func (r *rig) wantStall(reason queue.Reason, offset int64) {
+	r.tb.Helper()
+	now := time.Now()
+	r.queue.Stalls(now, time.Minute)
+	stalls := r.queue.Stalls(now.Add(time.Minute), time.Minute)
+	if len(stalls) != 1 || stalls[0].Reason != reason || (stalls[0].Oldest == nil) != (offset < 0) || offset >= 0 && stalls[0].Oldest.Offset != offset {
+		r.tb.Fatalf("got the stalls %+v, want reason %d at offset %d", stalls, reason, offset)
+	}
 }

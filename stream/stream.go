@@ -28,7 +28,8 @@ func (s *KafkaStream) queue() *queue.Queue { return (*queue.Queue)(s) }
 //
 // In the default ack mode each turn finishes the message of the turn before.
 // After a break the last message is not done until you ack or commit it or read
-// on. Of the stream's other reads, the body may call only Peek.
+// on; [Message.PutBack] has it come again. If the body panics, its message is put
+// back for you. Of the stream's other reads, the body may call only Peek.
 func (s *KafkaStream) Messages(ctx context.Context) iter.Seq2[Message, error] {
 	return func(yield func(Message, error) bool) {
 		q := s.queue()
@@ -36,13 +37,21 @@ func (s *KafkaStream) Messages(ctx context.Context) iter.Seq2[Message, error] {
 			yield(Message{}, err)
 			return
 		}
-		defer q.EndLoop()
 		var m Message
+		inBody := false
+		defer func() {
+			if inBody { // it has panicked
+				m.segment.PutBackUnfinished(m.offset)
+			}
+			q.EndLoop()
+		}()
 		for {
 			err := q.Turn(ctx, m.setFirst)
 			switch {
 			case err == nil:
-				if !yield(m, nil) {
+				inBody = true
+				more := yield(m, nil)
+				if inBody = false; !more {
 					return
 				}
 			case errors.Is(err, ErrClosed):
@@ -62,17 +71,18 @@ func (s *KafkaStream) Next(ctx context.Context) (Message, error) {
 }
 
 // NextBatch waits for one message, then adds those that are ready, up to limit
-// in all. It returns either messages or an error. The slice is the caller's.
+// in all and about 8 MB, or the size of the stream's queue if that is larger.
+// It returns either messages or an error. The slice is the caller's.
 func (s *KafkaStream) NextBatch(ctx context.Context, limit int) ([]Message, error) {
 	if limit < 1 {
 		return nil, fmt.Errorf("NextBatch needs a limit of at least 1, not %d", limit)
 	}
 	var batch []Message
-	err := s.queue().Take(ctx, limit, func(taken []records.Record, run *queue.Run) {
+	err := s.queue().Take(ctx, limit, func(taken []records.Record, segment *queue.Segment) {
 		n := len(batch)
 		batch = slices.Grow(batch, len(taken))[:n+len(taken)]
 		for i := range taken {
-			batch[n+i].set(&taken[i], run)
+			batch[n+i].set(&taken[i], segment)
 		}
 	})
 	return batch, exported(err)
@@ -101,12 +111,13 @@ func (s *KafkaStream) HasNext(ctx context.Context) (bool, error) {
 // Commit declares done all that this stream has handed out (with
 // ack.mode=manual, what was acked) and stores the offsets. It returns those
 // that it wrote, also beside an error. Other streams are not touched, so with
-// several streams prefer it to the connector's CommitOffsets.
+// several streams prefer it to the connector's CommitOffsets, which says more
+// of callbacks and lost partitions.
 func (s *KafkaStream) Commit(ctx context.Context) (Offsets, error) {
 	return s.queue().Commit(ctx)
 }
 
 // Position returns what Commit would store now, to be committed later.
 func (s *KafkaStream) Position() Position {
-	return Position(queue.NewPosition(s.queue().Marks()))
+	return Position(queue.NewPosition(s.queue().Points(queue.HandedOut)))
 }

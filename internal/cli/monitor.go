@@ -19,7 +19,7 @@ import (
 
 // monitor serves a member's metrics and health over HTTP.
 type monitor struct {
-	member atomic.Pointer[connector.ZookeeperConsumerConnector]
+	member atomic.Pointer[watched]
 	close  func()
 }
 
@@ -40,7 +40,8 @@ func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config) (*moni
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", m.serveHealth)
+	mux.HandleFunc("GET /healthz", m.serve(watched.Healthy, false))
+	mux.HandleFunc("GET /livez", m.serve(watched.Alive, true))
 	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
 	done := make(chan struct{})
 	go func() {
@@ -57,30 +58,66 @@ func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config) (*moni
 	return m, nil
 }
 
-func (m *monitor) watch(c *connector.ZookeeperConsumerConnector) { m.member.Store(c) }
+// watched is a connector, or whatever stands for one.
+type watched interface {
+	Status() connector.Status
+	Healthy() error
+	Alive() error
+}
 
-// serveHealth answers 200 while the member holds exactly its share and can read
-// all of it, and 503 otherwise.
-func (m *monitor) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	status := connector.Status{State: connector.StateIdle}
-	if c := m.member.Load(); c != nil {
-		status = c.Status()
+func (m *monitor) watch(member watched) { m.member.Store(&member) }
+
+// healthPage is the body of /healthz and /livez.
+type healthPage struct {
+	Healthy    bool            `json:"healthy"`
+	State      connector.State `json:"state"`
+	Member     string          `json:"member"`
+	Partitions int             `json:"partitions"`
+	Waiting    int             `json:"waiting"`
+	Lag        int64           `json:"lag"` // -1 unless that of every partition is known
+	Problems   []problemRow    `json:"problems,omitempty"`
+}
+
+type problemRow struct {
+	Kind       connector.ProblemKind `json:"kind"`
+	Partitions []string              `json:"partitions,omitempty"`
+	Since      time.Time             `json:"since"`
+	Error      string                `json:"error"`
+}
+
+// serve answers 200 while check passes and 503 otherwise. Before there is a
+// member, only a liveness check passes.
+func (m *monitor) serve(check func(watched) error, atStart bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		page, ok := healthPage{State: connector.StateIdle, Lag: -1}, atStart
+		if member := m.member.Load(); member != nil {
+			page, ok = newHealthPage((*member).Status()), check(*member) == nil
+			page.Healthy = (*member).Healthy() == nil
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if !ok {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_ = printJSON(w, page) // the client has gone
 	}
-	health := struct {
-		Healthy    bool            `json:"healthy"`
-		State      connector.State `json:"state"`
-		Member     string          `json:"member"`
-		Partitions int             `json:"partitions"`
-		Waiting    int             `json:"waiting"`
-		Lag        int64           `json:"lag"`
-	}{status.State == connector.StateStable, status.State, status.MemberID, len(status.Partitions), len(status.Waiting), 0}
+}
+
+func newHealthPage(status connector.Status) healthPage {
+	page := healthPage{State: status.State, Member: status.MemberID, Partitions: len(status.Partitions), Waiting: len(status.Waiting)}
+	known := status.State == connector.StateStable
 	for _, p := range status.Partitions {
-		health.Healthy = health.Healthy && p.Err == nil
-		health.Lag += max(p.Lag, 0)
+		known = known && p.Lag >= 0
+		page.Lag += p.Lag
 	}
-	w.Header().Set("Content-Type", "application/json")
-	if !health.Healthy {
-		w.WriteHeader(http.StatusServiceUnavailable)
+	if !known {
+		page.Lag = -1
 	}
-	_ = printJSON(w, health) // the client has gone
+	for _, p := range status.Problems {
+		row := problemRow{Kind: p.Kind, Since: p.Since, Error: p.Error()}
+		for _, tp := range p.Partitions {
+			row.Partitions = append(row.Partitions, tp.String())
+		}
+		page.Problems = append(page.Problems, row)
+	}
+	return page
 }

@@ -19,6 +19,9 @@ type Claim struct {
 	// Added says that the partition was created while the group was already
 	// reading, so without a stored offset it is read from its beginning.
 	Added bool
+	// TopicCreated is the zxid at which ZooKeeper created the topic's node, as of
+	// the claim. It is zero under the coordinator.
+	TopicCreated int64
 
 	lease *Lease
 	ctx   context.Context

@@ -14,21 +14,22 @@ import (
 	"time"
 
 	metrics "github.com/rcrowley/go-metrics"
+
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 // csvReporter appends a row to one file per metric at each interval.
 type csvReporter struct {
-	dir     string
-	list    func() []registration
-	report  func(error)
-	failing bool // a failure is reported once, until a round succeeds
+	dir      string
+	list     func() []registration
+	problems *problem.Board
 
 	close func() // writes a last round and waits
 }
 
 func startCSV(list func() []registration, opts Options) *csvReporter {
 	stop, done := make(chan struct{}), make(chan struct{})
-	c := &csvReporter{dir: opts.CSVDir, list: list, report: opts.Report}
+	c := &csvReporter{dir: opts.CSVDir, list: list, problems: opts.Problems}
 	c.close = sync.OnceFunc(func() {
 		close(stop)
 		<-done
@@ -61,10 +62,10 @@ func (c *csvReporter) round() {
 		}
 		failure = cmp.Or(failure, appendRow(filepath.Join(c.dir, fileName(r.name)), "# time,"+header, strings.Join(row, ",")))
 	}
-	if failure != nil && !c.failing && c.report != nil {
-		c.report(fmt.Errorf("write CSV metrics: %w", failure))
+	if failure != nil {
+		failure = fmt.Errorf("write CSV metrics: %w", failure)
 	}
-	c.failing = failure != nil
+	c.problems.Raise("csv", problem.Problem{Kind: problem.Notice, Err: failure})
 }
 
 func columns(metric any) (header string, values []float64) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 // Rebalanced records one rebalance.
@@ -31,6 +32,23 @@ func (s *Set) Refused(partitions int) {
 func (s *Set) Expired() {
 	if s != nil {
 		s.expiries.Mark(1)
+	}
+}
+
+// measureProblems registers every kind, so that a rise from zero shows.
+func (s *Set) measureProblems(board *problem.Board) {
+	s.told = map[problem.Kind]metrics.Meter{}
+	for _, kind := range problem.Kinds {
+		tag := Tag{TagKind, string(kind)}
+		s.told[kind] = register(s, metrics.NewMeter(), ProblemsTold, tag)
+		s.gauge(func() int64 { return int64(board.Count(kind)) }, Problems, tag)
+	}
+}
+
+// Told counts one report of a problem.
+func (s *Set) Told(kind problem.Kind) {
+	if s != nil && s.told[kind] != nil {
+		s.told[kind].Mark(1)
 	}
 }
 

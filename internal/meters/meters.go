@@ -18,6 +18,7 @@ import (
 	metrics "github.com/rcrowley/go-metrics"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 // Options configure a Set.
@@ -28,8 +29,8 @@ type Options struct {
 	// CSVDir turns the CSV reporter on. CSVInterval must then be positive.
 	CSVDir      string
 	CSVInterval time.Duration
-	// Report, if set, hears when the CSV files cannot be written.
-	Report func(error)
+	// Problems is counted by kind, and hears when the CSV files cannot be written.
+	Problems *problem.Board
 }
 
 // Set is one connector's metrics.
@@ -41,6 +42,7 @@ type Set struct {
 
 	kafkaCommits, zkCommits, refused, expiries metrics.Meter
 	rebalances                                 metrics.Timer
+	told                                       map[problem.Kind]metrics.Meter
 	allTopics                                  topicMeters
 	allFetches                                 fetchMeters
 
@@ -92,6 +94,7 @@ func Open(opts Options) (*Set, error) {
 	s.gauge(func() int64 { return s.owned("") }, OwnedPartitions, Tag{TagGroup, s.group})
 	s.gauge(s.maxLag, MaxLag)
 	register(s, metrics.NewFunctionalGaugeFloat64(s.minFetchRate), MinFetchRate)
+	s.measureProblems(opts.Problems)
 	if opts.CSVDir != "" {
 		s.csv = startCSV(s.snapshot, opts)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 func TestMain(m *testing.M) {
@@ -195,7 +196,7 @@ func TestSumsCoverMoreThanTheSample(t *testing.T) {
 func TestCSVAppendsAcrossRuns(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
 	for range 2 {
-		s := open(t, Options{CSVDir: dir, CSVInterval: time.Hour, Report: func(err error) { t.Error(err) }})
+		s := open(t, Options{CSVDir: dir, CSVInterval: time.Hour, Problems: problem.NewBoard(func(p problem.Problem) { t.Error(p.Err) })})
 		exercise(s)
 		s.AddQueue(`../.*|`+strings.Repeat("x", 300), "0", func() int { return 0 })
 		s.Close()
@@ -218,7 +219,7 @@ func TestCSVFailureIsReportedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	reports := make(chan error, 100)
-	s := open(t, Options{CSVDir: dir, CSVInterval: 10 * time.Millisecond, Report: func(err error) { reports <- err }})
+	s := open(t, Options{CSVDir: dir, CSVInterval: 10 * time.Millisecond, Problems: problem.NewBoard(func(p problem.Problem) { reports <- p.Err })})
 	if err := <-reports; !strings.Contains(err.Error(), blocked) {
 		t.Errorf("got %v", err)
 	}

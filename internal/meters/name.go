@@ -37,6 +37,8 @@ var (
 	PartitionLag    = Metric{consumerDomain, connectorType, "PartitionLag"}
 	RefusedCommits  = Metric{consumerDomain, connectorType, "RefusedCommitsPerSec"}
 	SessionExpiries = Metric{consumerDomain, connectorType, "SessionExpiriesPerSec"}
+	Problems        = Metric{consumerDomain, connectorType, "Problems"}
+	ProblemsTold    = Metric{consumerDomain, connectorType, "ProblemsPerSec"}
 )
 
 // The keys of tags.
@@ -46,6 +48,7 @@ const (
 	TagGroup      = "groupId"
 	TagTopic      = "topic"
 	TagPartition  = "partition"
+	TagKind       = "kind"
 	TagThread     = "threadId"
 	TagBrokerHost = "brokerHost"
 	TagBrokerPort = "brokerPort"

@@ -1,7 +1,9 @@
 package meters
 
 import (
+	"maps"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,6 +47,29 @@ func (s *Set) topic(name string) topicMeters {
 		s.gauge(func() int64 { return s.owned(name) }, OwnedPartitions, Tag{TagGroup, s.group}, Tag{TagTopic, name})
 	}
 	return t
+}
+
+// IdleTopics returns the topics that have meters but no partition, in order.
+func (s *Set) IdleTopics() (topics []string) {
+	s.change(func() {
+		idle := maps.Clone(s.topics)
+		for tp := range s.partitions {
+			delete(idle, tp.Topic)
+		}
+		topics = slices.Sorted(maps.Keys(idle))
+	})
+	return topics
+}
+
+// RemoveTopic unregisters the meters of a topic that was deleted.
+func (s *Set) RemoveTopic(name string) {
+	s.change(func() {
+		tag := Tag{TagTopic, name}
+		delete(s.topics, name)
+		s.unregister(s.name(TopicMessages, tag).String())
+		s.unregister(s.name(TopicBytes, tag).String())
+		s.unregister(s.name(OwnedPartitions, Tag{TagGroup, s.group}, tag).String())
+	})
 }
 
 // Delivered counts messages handed to the application.

@@ -119,6 +119,21 @@ func (b *Board) List() []Problem {
 	return problems
 }
 
+// Count returns how many problems of a kind are listed.
+func (b *Board) Count(kind Kind) (n int) {
+	if b == nil {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, e := range b.listed {
+		if e.Kind == kind {
+			n++
+		}
+	}
+	return n
+}
+
 func (b *Board) sorted() []*entry {
 	return slices.SortedFunc(maps.Values(b.listed), func(a, b *entry) int {
 		return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Error(), b.Error()))

@@ -16,7 +16,7 @@ const window = 256
 // queue is busy, reader and records belong to the busy call.
 type cursor struct {
 	sink    *sink // nil between chunks
-	next    int64 // the offset after the chunk
+	chunk   feed.Chunk
 	reader  records.Reader
 	records []records.Record
 	pos     int // records[pos:end] are verified and not handed out
@@ -27,7 +27,7 @@ type cursor struct {
 	failure *MessageError
 }
 
-func (c *cursor) ready() bool { return c.pos < c.end && c.sink.live() }
+func (c *cursor) ready() bool { return c.pos < c.end && c.sink.deliverable() }
 
 // advance moves the cursor to the next message without waiting, and reports
 // whether that may be handed out. It stops at a failure and leaves it in place.
@@ -41,6 +41,11 @@ func (q *Queue) advance() bool {
 			q.open(q.pop())
 		case !c.sink.live():
 			q.dropCursor()
+		case !c.sink.deliverable():
+			if len(q.partitions) == 1 {
+				return false // there is nothing else to read
+			}
+			q.setCursorAside()
 		case c.failure != nil:
 			return false
 		case c.last:
@@ -55,14 +60,21 @@ func (q *Queue) advance() bool {
 func (q *Queue) open(it item) {
 	c := &q.cursor
 	switch {
-	case !it.live():
-	case it.reset:
-		it.sink.run.partition.reset(it.chunk.Next)
+	case !it.sink.live():
+	case !it.deliverable() && it.sink.start.Offset >= 0:
+		it.sink.setAside(it)
+	case it.cursor != nil:
+		*c = *it.cursor
+	case it.jump != nil:
+		it.sink.segment.partition.jump(*it.jump)
 	case it.err != nil:
 		c.sink, c.failure = it.sink, it.sink.failure(it.chunk.From, it.err)
 	default:
-		c.sink, c.next = it.sink, it.chunk.Next
+		c.sink, c.chunk = it.sink, it.chunk
+		c.sink.segment.landmark = it.chunk.Landmark
+		c.reader.MaxDecompressed = q.opts.MaxDecompressed
 		c.reader.Reset(it.chunk)
+		q.opened += int64(len(it.chunk.Data))
 	}
 }
 
@@ -81,6 +93,7 @@ func (q *Queue) decode() {
 	}
 	q.mu.Lock()
 	q.busy = false
+	q.opened += int64(c.reader.Inflated())
 	c.end, c.last = n, errors.Is(err, io.EOF)
 	if err != nil && !c.last {
 		c.failure = c.sink.failure(c.reader.Offset(), err)
@@ -90,13 +103,14 @@ func (q *Queue) decode() {
 // take hands out up to limit messages; deliverable has just been true.
 func (q *Queue) take(limit int, visit Visit) int {
 	c := &q.cursor
-	n := min(limit, c.end-c.pos, q.room())
-	taken, run := c.records[c.pos:c.pos+n], c.sink.run
+	segment := c.sink.segment
+	n := min(limit, c.end-c.pos, q.room(), q.maxUnacked-segment.unfinished())
+	taken := c.records[c.pos : c.pos+n]
 	c.pos += n
-	run.handOut(taken)
-	visit(taken, run)
+	segment.handOut(taken)
+	visit(taken, segment)
+	segment.partition.recovered()
 	if c.pos == c.end {
-		run.partition.recovered()
 		q.count()
 		if c.last {
 			q.endChunk()
@@ -116,7 +130,8 @@ func (q *Queue) count() {
 // control batches, aborted transactions, compacted offsets.
 func (q *Queue) endChunk() {
 	c := &q.cursor
-	c.sink.run.next = max(c.sink.run.next, c.next)
+	c.sink.segment.next = max(c.sink.segment.next, c.chunk.Next)
+	c.sink.segment.partition.recovered()
 	c.sink.outstanding--
 	q.dropCursor()
 }
@@ -127,13 +142,13 @@ func (q *Queue) dropCursor() {
 	q.count()
 	clear(c.records[:c.end])
 	c.reader.Reset(feed.Chunk{})
-	c.sink, c.last, c.failure = nil, false, nil
+	c.sink, c.chunk, c.last, c.failure = nil, feed.Chunk{}, false, nil
 	c.pos, c.end, c.counted = 0, 0, 0
 }
 
 // fail returns the failure at the cursor and holds up its partition.
 func (q *Queue) fail() error {
-	err, p := q.cursor.failure, q.cursor.sink.run.partition
+	err, p := q.cursor.failure, q.cursor.sink.segment.partition
 	q.dropCursor()
 	p.stall(err)
 	return err

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -63,52 +64,70 @@ type Options struct {
 	Timeout time.Duration
 	// Bytes is the room for queued chunks.
 	Bytes int64
-	// MaxPending holds delivery back in AckManual.
+	// MaxPending holds delivery back in AckManual: the stream's when that many
+	// messages are unacked, a partition's when that many follow its oldest unacked one.
 	MaxPending      int
 	MaxDecompressed int
-	// HoldStart keeps a partition whose offset was just looked up from
-	// delivering until Stored is called for it.
-	HoldStart bool
-	// OnReset tells of a looked-up offset. From is negative for a starting offset.
-	OnReset func(tp kafka.TopicPartition, from, to int64)
+	// StoreStart keeps a partition from delivering at a position that it has not
+	// reached by reading, until Stored is called for it.
+	StoreStart bool
+	// OnStart tells of such a position.
+	OnStart func()
+	// OnJump tells that reading goes on elsewhere than at from.
+	OnJump func(tp kafka.TopicPartition, from int64, to feed.Jump)
 	// OnFetched counts the bytes of each chunk.
 	OnFetched func(topic string, bytes int)
 	// OnDelivered counts messages, a few hundred at a time.
 	OnDelivered func(topic string, n int)
-	// Commit writes marks on behalf of the stream.
-	Commit func(context.Context, func() []Mark) (map[kafka.TopicPartition]int64, error)
+	// Commit stores the points of queues on behalf of a stream.
+	Commit func(context.Context, ...*Queue) (map[kafka.TopicPartition]int64, error)
 }
 
 // Queue is one stream.
 type Queue struct {
-	opts   Options
-	budget feed.Budget
-	wake   chan struct{} // tells a waiting reader to look again
+	opts       Options
+	maxUnacked int // MaxPending where it applies
+	budget     feed.Budget
+	wake       chan struct{} // tells a waiting reader to look again
 
 	mu         sync.Mutex
 	closed     bool
 	partitions map[*Partition]struct{}
 	items      []item // items[first:] are queued
 	first      int
+	aside      map[*sink]time.Time // the sinks that have items set aside, and since when
 	cursor     cursor
+	opened     int64 // bytes that the cursor has opened or decompressed, ever
 	leaseCache group.LeaseCache
 
 	busy      bool // a call has released the mutex to wait or decode
 	looping   bool // a Messages loop is running
 	abandoned bool // the reader went away without finishing what it holds
-	asked     bool // the reader has called since Stalled last did
 	timer     *time.Timer
 
-	pending int           // messages of all runs, from each one's oldest unfinished
-	spare   []pending     // an empty list for the next run that has none
-	inHand  []*Run        // in AckNext, the runs that the next ask finishes
+	unacked int           // messages of all segments that are handed out and not done
+	spare   []pending     // an empty list for the next segment that has none
+	inHand  []*Segment    // in AckNext, the segments that the next read finishes
 	settled chan struct{} // closed when messages finish; nil while nobody waits
+
+	forfeited    map[kafka.TopicPartition]struct{} // see Forfeited
+	forfeitsTold bool
+
+	// For Stalls: whether there was a read or an ack since it last looked.
+	active, ackedSinceLook bool
+	stillSince             time.Time
+	lateAck                *Message
 }
 
 // New returns an empty queue with no partitions.
 func New(opts Options) *Queue {
-	q := &Queue{opts: opts, wake: make(chan struct{}, 1), partitions: map[*Partition]struct{}{}}
-	q.cursor.reader.MaxDecompressed = opts.MaxDecompressed
+	q := &Queue{
+		opts: opts, maxUnacked: math.MaxInt, wake: make(chan struct{}, 1),
+		partitions: map[*Partition]struct{}{}, aside: map[*sink]time.Time{}, forfeited: map[kafka.TopicPartition]struct{}{},
+	}
+	if opts.Mode == AckManual {
+		q.maxUnacked = opts.MaxPending
+	}
 	q.budget.Add(opts.Bytes)
 	return q
 }
@@ -136,43 +155,16 @@ func (q *Queue) Len() int {
 	return len(q.items) - q.first
 }
 
-// Stall is a reason why a stream that has messages delivers none.
-type Stall int
-
-// The results of Stalled.
-const (
-	Flowing Stall = iota
-	Unread
-	Unacked
-)
-
-// Stalled reports whether messages have waited since the call before this one.
-func (q *Queue) Stalled() Stall {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	asked := q.asked
-	waiting := q.cursor.ready() || slices.ContainsFunc(q.items[q.first:], item.live)
-	q.asked = !waiting // a stall is counted from the first check that finds messages
-	switch {
-	case asked || !waiting:
-		return Flowing
-	case q.room() == 0:
-		return Unacked
-	case q.busy:
-		return Flowing
-	default:
-		return Unread
-	}
-}
-
 // item is a chunk, or something that must reach the reader in order with them.
 type item struct {
 	sink  *sink
 	chunk feed.Chunk
 	// With err set, chunk.From is the offset that cannot be read.
 	err error
-	// With reset set, chunk.Next is where to go on.
-	reset bool
+	// jump, if set, is where to go on.
+	jump *feed.Jump
+	// cursor, if set, is how far the chunk was read before it was set aside.
+	cursor *cursor
 }
 
 // itemOverhead keeps a queue of tiny chunks as bounded as one of large chunks.
@@ -180,7 +172,7 @@ const itemOverhead = 128
 
 func (it item) cost() int64 { return int64(cap(it.chunk.Data)) + itemOverhead }
 
-func (it item) live() bool { return it.sink.live() }
+func (it item) deliverable() bool { return it.sink.deliverable() }
 
 func (q *Queue) push(it item) {
 	if q.first > 0 && len(q.items) == cap(q.items) {

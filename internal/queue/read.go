@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"math"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
@@ -10,7 +9,7 @@ import (
 
 // Visit receives messages of one run under the queue's mutex. It must copy
 // the records, though not the bytes that they point to.
-type Visit func([]records.Record, *Run)
+type Visit func([]records.Record, *Segment)
 
 // BeginLoop reserves the queue for Turn until EndLoop.
 func (q *Queue) BeginLoop() error {
@@ -33,13 +32,13 @@ func (q *Queue) EndLoop() {
 
 // Turn hands the loop its next message.
 func (q *Queue) Turn(ctx context.Context, visit Visit) error {
+	err := ctx.Err() // before the lock, which the panic of a nil context would leave held
 	q.mu.Lock()
-	var err error
-	if c := &q.cursor; q.inStride() && ctx.Err() == nil && c.sink.live() && q.leaseCache.Valid(c.sink.claim.Lease()) {
-		c.sink.run.replaceInHand(c.records[c.pos].Offset)
-		visit(c.records[c.pos:c.pos+1], c.sink.run)
+	if c := &q.cursor; err == nil && q.canFastPath() && c.sink.live() && q.leaseCache.Valid(c.sink.claim.Lease()) {
+		c.sink.segment.replaceInHand(c.records[c.pos].Offset)
+		visit(c.records[c.pos:c.pos+1], c.sink.segment)
 		c.pos++
-		q.asked = true
+		q.active = true
 	} else if err = q.ask(ctx); err == nil {
 		q.take(1, visit)
 	}
@@ -47,17 +46,21 @@ func (q *Queue) Turn(ctx context.Context, visit Visit) error {
 	return err
 }
 
-// inStride reports the usual state of a loop in AckNext: it holds one message,
+// canFastPath reports the usual state of a loop in AckNext: it holds one message,
 // whose successor is verified and does not end the window, and nobody waits for
 // it to finish. All that ask and take would then do is to swap the two.
-func (q *Queue) inStride() bool {
+func (q *Queue) canFastPath() bool {
 	c := &q.cursor
 	return !q.busy && !q.abandoned && q.settled == nil && c.pos+1 < c.end &&
-		len(q.inHand) == 1 && q.inHand[0] == c.sink.run && c.sink.run.unfinished() == 1
+		len(q.inHand) == 1 && q.inHand[0] == c.sink.segment && c.sink.segment.unfinished() == 1 && !c.sink.segment.partition.paused
 }
 
+// minBatchBytes keeps a small queue from making batches small.
+const minBatchBytes = 8 << 20
+
 // Take waits for one message, then hands out up to limit of those that are
-// ready. With a limit of 0 it only waits.
+// ready. With a limit of 0 it only waits. It opens nothing more once it has
+// opened or decompressed as much as the queue holds, or minBatchBytes.
 func (q *Queue) Take(ctx context.Context, limit int, visit Visit) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -67,9 +70,10 @@ func (q *Queue) Take(ctx context.Context, limit int, visit Visit) error {
 	if err := q.ask(ctx); err != nil {
 		return err
 	}
+	enough := q.opened + max(q.opts.Bytes, minBatchBytes)
 	for limit > 0 {
 		limit -= q.take(limit, visit)
-		if limit > 0 && !q.advance() {
+		if limit > 0 && (q.opened >= enough || !q.advance()) {
 			break
 		}
 	}
@@ -83,12 +87,12 @@ func (q *Queue) Peek(ctx context.Context, visit Visit) error {
 	if q.busy {
 		return ErrConcurrentUse
 	}
-	q.asked = true
+	q.active = true
 	if err := q.await(ctx); err != nil {
 		return err
 	}
 	c := &q.cursor
-	visit(c.records[c.pos:c.pos+1], c.sink.run)
+	visit(c.records[c.pos:c.pos+1], c.sink.segment)
 	return nil
 }
 
@@ -127,7 +131,11 @@ func (q *Queue) ask(ctx context.Context) error {
 		q.abandon()
 		return err
 	}
-	q.asked, q.abandoned = true, false
+	q.active, q.abandoned = true, false
+	if q.forfeitsTold {
+		clear(q.forfeited)
+		q.forfeitsTold = false
+	}
 	q.finishInHand()
 	if q.deliverable() {
 		return nil
@@ -141,12 +149,7 @@ func (q *Queue) deliverable() bool {
 }
 
 // room returns how many more messages may be handed out before some are acked.
-func (q *Queue) room() int {
-	if q.opts.Mode != AckManual {
-		return math.MaxInt
-	}
-	return max(q.opts.MaxPending-q.pending, 0)
-}
+func (q *Queue) room() int { return max(q.maxUnacked-q.unacked, 0) }
 
 func (q *Queue) await(ctx context.Context) error {
 	if q.wake == nil {
@@ -170,11 +173,10 @@ func (q *Queue) await(ctx context.Context) error {
 			if q.deliverable() {
 				return nil
 			}
-		} else if c.sink != nil {
-			if c.sink.live() {
-				return q.fail()
-			}
+		} else if c.sink != nil && !c.sink.live() {
 			continue // its claim was lost just now
+		} else if c.failure != nil && !c.sink.segment.partition.heldBack() {
+			return q.fail()
 		}
 		if timeout == nil && q.opts.Timeout >= 0 {
 			timeout = q.startTimer()
@@ -199,10 +201,12 @@ func (q *Queue) startTimer() <-chan time.Time {
 }
 
 func (q *Queue) sleep(ctx context.Context, renewed <-chan struct{}, timeout <-chan time.Time) (err error) {
+	lookAgain := q.makeRoom()
 	q.busy = true
 	q.mu.Unlock()
 	select {
 	case <-q.wake:
+	case <-lookAgain:
 	case <-renewed:
 	case <-ctx.Done():
 	case <-timeout:

@@ -11,26 +11,30 @@ import (
 // sink is the feed.Sink of one partition. Closing it voids its queued items,
 // which the reader drops as it meets them.
 type sink struct {
-	queue  *Queue
-	claim  *group.Claim
-	run    *Run
-	start  int64
-	closed atomic.Bool
+	queue   *Queue
+	claim   *group.Claim
+	segment *Segment
+	start   kafka.Position
+	closed  atomic.Bool
 
-	outstanding int // items queued or being read; guarded by the queue's mutex
+	// The queue's mutex guards these.
+	outstanding int // items queued, set aside or being read
+	aside       []item
 }
 
 func (s *sink) live() bool { return !s.closed.Load() && !s.claim.Lost() }
 
+func (s *sink) deliverable() bool { return s.live() && !s.segment.partition.heldBack() }
+
 func (s *sink) Partition() kafka.TopicPartition { return s.claim.TopicPartition }
-func (s *sink) Start() kafka.Position           { return kafka.Position{Offset: s.start} }
+func (s *sink) Start() kafka.Position           { return s.start }
 func (s *sink) Budget() *feed.Budget            { return &s.queue.budget }
 func (s *sink) Closed() bool                    { return !s.live() }
-func (s *sink) SetEnd(offset int64)             { s.run.partition.SetEnd(offset) }
+func (s *sink) SetEnd(offset int64)             { s.segment.partition.SetEnd(offset) }
 
 func (s *sink) Push(chunk feed.Chunk) {
 	s.queue.opts.OnFetched(s.claim.Topic, len(chunk.Data))
-	s.run.partition.fetched.Store(chunk.Next)
+	s.segment.partition.fetched.Store(chunk.Next)
 	s.offer(item{sink: s, chunk: chunk})
 }
 
@@ -41,7 +45,7 @@ func (s *sink) Fail(offset int64, err error) {
 // Reset waits behind chunks that are already queued: the broker may have
 // deleted those messages since, but they can still be delivered.
 func (s *sink) Reset(jump feed.Jump) {
-	s.offer(item{sink: s, chunk: feed.Chunk{Next: jump.To.Offset}, reset: true})
+	s.offer(item{sink: s, jump: &jump})
 }
 
 func (s *sink) offer(it item) {
@@ -49,8 +53,8 @@ func (s *sink) offer(it item) {
 	defer s.queue.mu.Unlock()
 	switch {
 	case !s.live():
-	case it.reset && s.outstanding == 0:
-		s.run.partition.reset(it.chunk.Next)
+	case it.jump != nil && s.outstanding == 0:
+		s.segment.partition.jump(*it.jump)
 	default:
 		s.queue.push(it)
 	}
