@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
@@ -61,9 +60,12 @@ type Cluster struct {
 	kafka       *fakekafka.Cluster
 	dial        func(ctx context.Context, network, addr string) (net.Conn, error)
 
+	era     fakekafka.Era
+	commits *commitLog
+
 	mu       sync.Mutex
-	links    map[string]*fakezk.Link // by address
-	failures []error                 // only without a test
+	links    map[string]*link // by zookeeper.connect, and by bootstrap.servers
+	failures []error          // only without a test
 }
 
 // New starts a cluster that is closed when the test ends.
@@ -103,12 +105,17 @@ func Start(opts ...Option) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connectortest: %w", err)
 	}
-	kafka, err := fakekafka.StartWith(zk, fakekafka.Options{Brokers: o.brokers, Era: eras[era], Listen: listen})
+	commits := newCommitLog()
+	kafka, err := fakekafka.StartWith(zk, fakekafka.Options{Brokers: o.brokers, Era: eras[era], Listen: listen, OnCommit: commits.noteKafka})
 	if err != nil {
 		zk.Close()
 		return nil, fmt.Errorf("connectortest: %w", err)
 	}
-	c := &Cluster{waitTimeout: o.waitTimeout, zk: zk, kafka: kafka, dial: dial, links: map[string]*fakezk.Link{}}
+	commits.watch(zk, kafka)
+	c := &Cluster{
+		waitTimeout: o.waitTimeout, zk: zk, kafka: kafka, dial: dial, era: eras[era],
+		commits: commits, links: map[string]*link{},
+	}
 	c.tb = noTest{c}
 	return c, nil
 }
@@ -133,31 +140,6 @@ func (c *Cluster) BrokerAddrs() []string { return c.kafka.Addrs() }
 // under [InMemory].
 func (c *Cluster) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	return c.dial(ctx, network, addr)
-}
-
-// Config returns a new configuration for one member of a group. It has a
-// ZooKeeper address of its own, by which the faults find that member, so call
-// Config once for each connector.
-//
-// To suit tests it sets auto.offset.reset=smallest, auto.commit.interval.ms=50
-// and refresh.leader.backoff.ms=20. Change these, or any other, with Set.
-func (c *Cluster) Config(group string) *connector.Config {
-	c.tb.Helper()
-	link, err := c.zk.NewLink()
-	if !c.check(err) {
-		return connector.NewConfig(c.zk.Addr(), group)
-	}
-	c.mu.Lock()
-	c.links[link.Addr()] = link
-	c.mu.Unlock()
-	cfg := connector.NewConfig(link.Addr(), group)
-	cfg.Dial = c.dial
-	c.check(errors.Join(
-		cfg.Set("auto.offset.reset", "smallest"),
-		cfg.Set("auto.commit.interval.ms", "50"),
-		cfg.Set("refresh.leader.backoff.ms", "20"),
-	))
-	return cfg
 }
 
 // check fails the test if err is not nil, and reports whether to go on.

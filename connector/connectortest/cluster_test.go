@@ -79,6 +79,13 @@ func TestMisuseNamesTheCause(t *testing.T) {
 		"did not come from this cluster":  func(c cluster) { c.CutLink(connector.NewConfig(c.ZooKeeperAddr(), "g")) },
 		"the logs end at map[0:1]":        func(c cluster) { c.WaitCommitted("g", "t") },
 		"members are [] and the owners":   func(c cluster) { c.WaitOwners("g", "t", 1) },
+		"has no message at offset 1":      func(c cluster) { c.CorruptMessage("t", 0, 1) },
+		`topic "v" does not exist`:        func(c cluster) { c.RecreateTopic("v", 1) },
+		"has no offsets in Kafka":         func(c cluster) { c.ExpireOffsets("g") },
+		"could be the coordinator":        func(c cluster) { c.MoveCoordinator() },
+		"the Config is nil":               func(c cluster) { c.Attach(nil) },
+		"neither zookeeper.connect nor":   func(c cluster) { c.Attach(&connector.Config{}) },
+		`switch group "g"`:                func(c cluster) { c.Switch("g") },
 		"waited 1ms for the sky to clear": func(c cluster) { c.WaitFor("the sky to clear", func() bool { return false }) },
 	} {
 		c, err := connectortest.Start(connectortest.Brokers(1), connectortest.WaitTimeout(time.Millisecond))
@@ -91,6 +98,13 @@ func TestMisuseNamesTheCause(t *testing.T) {
 		if err := c.Close(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)
 		}
+	}
+}
+
+func TestUnknownVersionIsRefused(t *testing.T) {
+	const want = `KafkaVersion("2.8"): want one of ["0.8.2" "1.1" "3.9"]`
+	if _, err := connectortest.Start(connectortest.KafkaVersion("2.8")); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("error = %v, want %q", err, want)
 	}
 }
 

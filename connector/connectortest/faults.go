@@ -2,52 +2,66 @@ package connectortest
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 )
 
-// ExpireSession ends the ZooKeeper session of the member that was created from
-// cfg. Its registration and owner nodes are gone when the call returns. The
-// member finds out when it reconnects, calls OnLost and joins again.
+// ExpireSession ends the session of the member that was created from cfg, in
+// ZooKeeper or with the coordinator. It is out of its group when the call
+// returns. The member finds out soon after, calls OnLost and joins again.
 func (c *Cluster) ExpireSession(cfg *connector.Config) {
 	c.tb.Helper()
-	if link := c.link(cfg); link != nil && link.ExpireSessions() == 0 {
+	if l := c.link(cfg); l != nil && l.zk.ExpireSessions()+l.kafka.ExpireMembers() == 0 {
 		c.check(errors.New("no session to expire: no connector is connected with this Config"))
 	}
 }
 
-// CutLink silences a member's link to ZooKeeper, as a network partition does,
-// until RestoreLink. The member still reaches the brokers. Its session expires
-// after zookeeper.session.timeout.ms, and it can open no other.
+// CutLink silences a member's link to ZooKeeper and to the coordinator, as a
+// network partition does, until RestoreLink. The member can still fetch. Its
+// session expires after zookeeper.session.timeout.ms or session.timeout.ms, and
+// it can open no other.
 func (c *Cluster) CutLink(cfg *connector.Config) {
 	c.tb.Helper()
-	if link := c.link(cfg); link != nil {
-		link.Cut()
+	if l := c.link(cfg); l != nil {
+		l.zk.Cut()
+		l.kafka.Cut()
 	}
 }
 
 // RestoreLink ends a CutLink.
 func (c *Cluster) RestoreLink(cfg *connector.Config) {
 	c.tb.Helper()
-	if link := c.link(cfg); link != nil {
-		link.Restore()
+	if l := c.link(cfg); l != nil {
+		l.zk.Restore()
+		l.kafka.Restore()
 	}
 }
 
-func (c *Cluster) link(cfg *connector.Config) *fakezk.Link {
+// MoveCoordinator hands every group to another running broker.
+func (c *Cluster) MoveCoordinator() {
 	c.tb.Helper()
-	var link *fakezk.Link
-	if cfg != nil {
-		connect, _ := cfg.Get("zookeeper.connect")
-		c.mu.Lock()
-		link = c.links[connect]
-		c.mu.Unlock()
+	c.check(c.kafka.MoveCoordinator(0))
+}
+
+// FailCommit makes a group's next commit fail, in ZooKeeper or in Kafka, for at
+// least one of its partitions. A member that starts on a partition without an
+// offset may commit where it starts, so wait for the commits that come first.
+func (c *Cluster) FailCommit(group string) { c.commits.failNext(group) }
+
+// ExpireOffsets forgets the offsets that a group keeps in Kafka, as the brokers
+// do once it has been stopped for offsets.retention.minutes.
+func (c *Cluster) ExpireOffsets(group string) {
+	c.tb.Helper()
+	if len(c.kafka.Offsets(group)) == 0 {
+		c.check(fmt.Errorf("group %q has no offsets in Kafka, and those in ZooKeeper never expire", group))
+		return
 	}
-	if link == nil {
-		c.check(errors.New("the Config did not come from this cluster's Config method, or its zookeeper.connect was changed"))
-	}
-	return link
+	c.kafka.ExpireOffsets(group)
 }
 
 // Leader returns the id of the broker that leads a partition, or -1 if none does.
@@ -88,4 +102,44 @@ func (c *Cluster) TruncateBefore(topic string, partition int32, offset int64) {
 func (c *Cluster) TruncateFrom(topic string, partition int32, offset int64) {
 	c.tb.Helper()
 	c.check(c.kafka.TruncateFrom(partitionOf(topic, partition), offset))
+}
+
+// RecreateTopic deletes a topic and creates an empty one of the same name. The
+// groups' offsets in ZooKeeper stay. Those in Kafka go, except on 0.8.2.
+func (c *Cluster) RecreateTopic(topic string, partitions int) {
+	c.tb.Helper()
+	if c.check(c.kafka.RecreateTopic(topic, partitions)) {
+		c.commits.noteNewLife(topic)
+	}
+}
+
+// CorruptMessage makes a message fail its checksum from now on. A stream that
+// fetches it gives an error that matches [stream.ErrCorrupt].
+func (c *Cluster) CorruptMessage(topic string, partition int32, offset int64) {
+	c.tb.Helper()
+	c.check(c.kafka.Corrupt(partitionOf(topic, partition), offset))
+}
+
+// ProduceTooLarge appends a message for which a consumer with cfg gets an error
+// that matches [stream.ErrTooLarge], and returns its offset. The message is
+// compressed, and its value is fetch.decompressed.max.bytes zeros. That is 64 MiB
+// by default, so lower it to keep the test light.
+func (c *Cluster) ProduceTooLarge(cfg *connector.Config, topic string, partition int32) int64 {
+	c.tb.Helper()
+	if !c.check(needConfig(cfg)) {
+		return 0
+	}
+	size := records.DefaultMaxDecompressed
+	if text, set := cfg.Get("fetch.decompressed.max.bytes"); set {
+		n, err := strconv.ParseUint(text, 10, 31)
+		if err != nil {
+			c.check(fmt.Errorf("fetch.decompressed.max.bytes: %w", err))
+			return 0
+		}
+		size = int(n)
+	}
+	offset, err := c.kafka.AppendBatch(partitionOf(topic, partition), recordstest.Gzip,
+		records.Record{Timestamp: time.Now().UnixMilli(), Value: make([]byte, size)})
+	c.check(err)
+	return offset
 }

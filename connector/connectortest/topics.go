@@ -1,9 +1,11 @@
 package connectortest
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
@@ -34,6 +36,10 @@ func (c *Cluster) Produce(topic string, partition int32, values ...string) {
 // present time if zero. It works even while the partition has no leader.
 func (c *Cluster) ProduceMessage(m stream.Message) int64 {
 	c.tb.Helper()
+	if len(m.Headers) > 0 && c.era == fakekafka.Kafka08 {
+		c.check(errors.New("a message cannot have headers on Kafka 0.8.2"))
+		return 0
+	}
 	if m.Timestamp.IsZero() {
 		m.Timestamp = time.Now()
 	}
@@ -42,6 +48,25 @@ func (c *Cluster) ProduceMessage(m stream.Message) int64 {
 	})
 	c.check(err)
 	return offset
+}
+
+// Messages returns a copy of all that is in a topic, by partition and offset,
+// whoever produced it. They are not deliveries, so there is nothing to ack.
+func (c *Cluster) Messages(topic string) []stream.Message {
+	c.tb.Helper()
+	var all []stream.Message
+	for _, p := range c.partitions(topic) {
+		stored, err := c.kafka.Messages(partitionOf(topic, p))
+		c.check(err)
+		for _, r := range stored {
+			m := stream.Message{Topic: topic, Partition: p, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: r.Headers}
+			if r.Timestamp >= 0 {
+				m.Timestamp = time.UnixMilli(r.Timestamp)
+			}
+			all = append(all, m)
+		}
+	}
+	return all
 }
 
 // EndOffsets returns the offset that each partition's next message will get.

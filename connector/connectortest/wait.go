@@ -17,6 +17,7 @@ func (c *Cluster) WaitFor(what string, done func() bool) {
 }
 
 // WaitCommitted waits until a group has committed every message now in a topic.
+// An offset from before a RecreateTopic does not count.
 //
 // Under the default ack.mode a message is done once its stream is asked for the
 // next one, so the consumer must keep reading, or ack, for this to return.
@@ -27,10 +28,14 @@ func (c *Cluster) WaitCommitted(group, topic string) {
 		return
 	}
 	c.wait(func() bool {
+		current := map[int32]bool{} // asked first, so that it never vouches for an older offset
+		for p := range ends {
+			current[p] = c.commits.current(group, partitionOf(topic, p))
+		}
 		offsets := c.Offsets(group, topic)
 		for p, end := range ends {
 			first, _, err := c.kafka.Bounds(partitionOf(topic, p))
-			if err != nil || first < end && offsets[p] < end {
+			if err != nil || first < end && (offsets[p] < end || !current[p]) {
 				return false
 			}
 		}
