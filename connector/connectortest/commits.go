@@ -9,7 +9,6 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
@@ -59,10 +58,11 @@ func groupOfOffset(path string) (group string, ok bool) {
 	return parts[2], true
 }
 
-// noteKafka counts the seal of a rollback as a write to ZooKeeper, for it says
-// that the offsets there count again.
+// noteKafka passes over a commit that has no offset, as a rollback leaves some.
 func (l *commitLog) noteKafka(commit fakekafka.Commit) {
-	l.note(znodes.Group(commit.Group).Offset(commit.Partition), commit.Metadata != kafkaoffsets.Seal)
+	if commit.Offset.Offset >= 0 {
+		l.note(znodes.Group(commit.Group).Offset(commit.Partition), true)
+	}
 }
 
 func (l *commitLog) note(path string, toKafka bool) {

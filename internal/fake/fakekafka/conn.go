@@ -77,6 +77,9 @@ func (c *conn) serve(ctx context.Context) error {
 	if req == nil || version < 0 || r.Complete() != nil {
 		return errUnsupported
 	}
+	if highest, known := call.cluster.traits.versions[kmsg.Key(key)]; known && highest == 0 && call.cluster.opts.Era == Kafka08 {
+		version = 0 // 0.8 does not look at the version of a request that has only one
+	}
 	if req.SetVersion(version); req.IsFlexible() {
 		kmsg.SkipTags(&r)
 	}

@@ -151,7 +151,7 @@ func (c *call) offsetFetch(req *kmsg.OffsetFetchRequest) kmsg.Response {
 	}
 	for _, tp := range asked {
 		err := cmp.Or(refused, c.refusalOf(tp.Topic, tp.Partition))
-		if err == nil && c.cluster.opts.Era == Kafka08 && c.cluster.topics[tp.Topic].partition(tp.Partition) == nil {
+		if c.cluster.opts.Era == Kafka08 && c.cluster.topics[tp.Topic].partition(tp.Partition) == nil {
 			err = kerr.UnknownTopicOrPartition
 		}
 		offset, found := stored[tp]
