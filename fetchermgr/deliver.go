@@ -144,7 +144,7 @@ func (m *Manager) refused(p *partition, code sarama.KError) (step, error) {
 	switch code {
 	case sarama.ErrOffsetOutOfRange:
 		if m.opts.Reset == 0 {
-			return p.fail(fmt.Errorf("%w (auto.offset.reset allows no reset)", code)), nil
+			return p.fail(fmt.Errorf("%w: %w", feed.ErrOutOfRange, code)), nil
 		}
 		p.seek = m.opts.Reset
 		return lookUpEnd, nil

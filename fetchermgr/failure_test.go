@@ -188,3 +188,17 @@ func FuzzResponse(f *testing.F) {
 		}
 	})
 }
+
+func TestOneRefusalIsNoReasonToReset(t *testing.T) {
+	t.Parallel()
+	s := newScript(t, 0, 2, 1)
+	s.fill(0, 10, 10)
+	s.do(func() {
+		s.logs[0].code = sarama.ErrOffsetOutOfRange
+		s.bend = func(frame []byte) []byte {
+			s.logs[0].code, s.logs[0].leader, s.bend = 0, 1, nil
+			return frame
+		}
+	})
+	newRig(t, s.addrs, feed.Options{Reset: kafka.Latest}).roomy().add(0, 6).reach(10)
+}

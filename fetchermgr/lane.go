@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
@@ -147,7 +148,7 @@ func (l *lane) receive(req *request, a *ask, s *share, resp *response) {
 	p.request, p.busy = nil, false
 	p.release()
 	if next != findLeader && next != lookUpEnd {
-		p.trouble = trouble{}
+		p.trouble, p.refusedBy = trouble{}, broker.Node{}
 	}
 	m.route(p, next, cause)
 	m.grant(p.stream)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
@@ -21,6 +22,8 @@ type partition struct {
 	granted int      // its part of stream.granted
 	gone    bool
 	trouble trouble
+	// refusedBy is the broker that last called the offset out of range.
+	refusedBy broker.Node
 
 	// While busy is set, the lane that is reading the partition's share of a
 	// response owns the fields below, and uses them without the mutex.

@@ -3,6 +3,7 @@ package fetchermgr
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -44,17 +45,28 @@ func (f *fetcher) seekTo(end int64, parts []*partition) {
 		names[i] = p.TopicPartition
 	}
 	offsets, err := m.cluster.ListOffsets(f.ctx, names, end, m.isolation())
+	var starts, ends map[kafka.TopicPartition]int64
+	if err == nil && slices.ContainsFunc(parts, func(p *partition) bool { return p.offset >= 0 }) {
+		if starts, err = m.cluster.ListOffsets(f.ctx, names, kafka.Earliest, broker.ReadUncommitted); err == nil {
+			ends, err = m.cluster.ListOffsets(f.ctx, names, kafka.Latest, broker.ReadUncommitted)
+		}
+	}
 	for _, p := range parts {
 		to, found := offsets[p.TopicPartition]
 		reset := false
 		m.mu.Lock()
 		switch {
 		case p.dead() || f.ctx.Err() != nil:
-		case !found:
+		case !found || p.offset >= 0 && err != nil:
 			m.lose(p, cmp.Or(err, errNoOffset))
-		case to == p.offset:
-			// It was refused a moment ago, so a reset could go round in circles.
-			p.seek = 0
+		case p.offset >= starts[p.TopicPartition] && p.offset <= ends[p.TopicPartition]:
+			// The broker that refused the offset was no longer the leader.
+			p.seek, p.refusedBy = 0, broker.Node{}
+			m.lose(p, sarama.ErrOffsetOutOfRange)
+		case p.offset >= 0 && p.refusedBy != f.leader:
+			// A new leader's end can lag behind its log. So the leader is looked up
+			// again, and must itself refuse the offset.
+			p.seek, p.refusedBy = 0, f.leader
 			m.lose(p, sarama.ErrOffsetOutOfRange)
 		default:
 			reset = true

@@ -4,9 +4,21 @@
 package feed
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+)
+
+var (
+	// ErrOutOfRange fails a sink whose offset is outside the log, if
+	// Options.Reset allows no reset.
+	ErrOutOfRange = errors.New("the offset is outside the log")
+	// ErrRecreated is in Jump.Replaced if the topic is known to be a new one.
+	ErrRecreated = errors.New("the topic was deleted and created again")
+	// ErrTruncated is in Jump.Replaced for any other log that has lost messages
+	// which were read. Old brokers may give no sign that the whole topic is new.
+	ErrTruncated = errors.New("the log was truncated or replaced")
 )
 
 // Aborted is a transaction that the broker lists as aborted.
@@ -15,8 +27,9 @@ type Aborted struct {
 	FirstOffset int64
 }
 
-// Chunk is one partition's share of one fetch response. Its checksums are not
+// Chunk is one partition's part of one fetch response. Its checksums are not
 // verified yet and it is still compressed: the stream's reader does that work.
+// A chunk without Data only brings a Landmark, for a partition that is idle.
 type Chunk struct {
 	// Data holds whole messages or batches. It is never written again, because
 	// the keys and values that the application keeps point into it.
@@ -66,6 +79,7 @@ type Sink interface {
 	// Push queues a chunk, even beyond the budget.
 	Push(Chunk)
 	// SetEnd records where the readable log ended in the latest response.
+	// It is -1 once the partition cannot be fetched, and the end may have moved.
 	SetEnd(offset int64)
 	// Reset says where reading must go on, after a symbolic Start, an offset
 	// out of range or a replaced log. The Source then forgets the sink.

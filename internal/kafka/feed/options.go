@@ -26,8 +26,15 @@ type Options struct {
 	SocketTimeout time.Duration
 	// LeaderBackoff is refresh.leader.backoff.ms.
 	LeaderBackoff time.Duration
+	// MetadataMaxAge is metadata.max.age.ms: how long a leader is believed while
+	// its partitions bring messages. Idle ones are looked up much sooner.
+	MetadataMaxAge time.Duration
+	// Rack is client.rack. With it, a leader may send us to a nearer replica.
+	Rack string
+	// MaxDecompressed limits the bytes that one compressed batch may expand to.
+	MaxDecompressed int
 	// Reset is auto.offset.reset: kafka.Earliest or kafka.Latest. With zero,
-	// an offset out of range fails the sink.
+	// an offset out of range fails the sink with ErrOutOfRange.
 	Reset int64
 	// ReadCommitted leaves out aborted and unfinished transactions.
 	ReadCommitted bool
