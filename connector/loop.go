@@ -175,10 +175,7 @@ func (l *loop) withdraw(stuck *stuckHandler) error {
 	ctx, cancel := l.step()
 	defer cancel()
 	l.withdrawn = true
-	err := errors.ErrUnsupported
-	if m, ok := l.backend.membership.(interface{ Withdraw(context.Context) error }); ok {
-		err = m.Withdraw(ctx)
-	}
+	err := l.backend.membership.Withdraw(ctx)
 	l.share(func(s *sharedState) { s.failed = err != nil })
 	return err
 }

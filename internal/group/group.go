@@ -78,6 +78,9 @@ type Membership interface {
 	// Release gives claims up, lost ones included. After an error the
 	// Membership finishes the job itself in a later round.
 	Release(ctx context.Context, claims []*Claim) error
+	// Withdraw loses any claims that are left and leaves the group, so that the
+	// others take this member's share, until the next Join.
+	Withdraw(ctx context.Context) error
 	// Partitions lists a topic's partitions in order, none if it does not exist.
 	Partitions(ctx context.Context, topic string) ([]int32, error)
 	// MemberID is the name under which the group knows this member.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -145,11 +146,17 @@ func (m *Member) membership() group.Membership {
 // Join enters the side that the marker names. Between sides it only notes the
 // subscription.
 func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
-	m.sub, m.moved = sub, false
+	m.moved = m.moved && sub.Pattern == m.sub.Pattern && maps.Equal(sub.Streams, m.sub.Streams)
+	m.sub = sub
+	want, v := m.wanted()
+	if m.side != want && m.side != neither && m.held == 0 { // the group moved while this member was withdrawn
+		if err := m.leave(ctx); err != nil {
+			return err
+		}
+	}
 	if present := m.membership(); present != nil {
 		return present.Join(ctx, sub)
 	}
-	want, v := m.wanted()
 	return m.enter(ctx, want, v, (*kafkamember.Member).Join)
 }
 
@@ -242,6 +249,15 @@ func (m *Member) Release(ctx context.Context, claims []*group.Claim) error {
 	m.held -= len(claims)
 	if present := m.membership(); present != nil {
 		return present.Release(ctx, claims)
+	}
+	return nil
+}
+
+// Withdraw leaves the group on the present side, until the next Join.
+func (m *Member) Withdraw(ctx context.Context) error {
+	m.held = 0
+	if present := m.membership(); present != nil {
+		return present.Withdraw(ctx)
 	}
 	return nil
 }
