@@ -3,16 +3,16 @@
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null && echo -race)
 TESTFLAGS ?=
-# For make chaos. The seed 0 picks one.
+# For make chaos and make sim. The seed 0 picks one.
 SEED ?= 0
-FAULTS ?= 200
+FAULTS ?=
 MOVES ?= 10
 # ZooKeeper, Coordinator, Migration or Mutants. Empty runs all four.
 TARGET ?=
 # For make bench: see docs/performance.md.
 BENCHFLAGS ?=
 
-.PHONY: build test chaos bench jars lint test-compose
+.PHONY: build test sim chaos bench jars lint test-compose
 
 build:
 	go build -o zkconsumer ./cmd/zkconsumer
@@ -24,7 +24,10 @@ test: jars
 	exit $$status
 
 chaos: jars
-	go test -C test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./chaos -chaos.seed=$(SEED) -chaos.faults=$(FAULTS) -chaos.moves=$(MOVES) -chaos.mutants $(TESTFLAGS)
+	go test -C test -count=1 -v -timeout 0 -run 'Test$(TARGET)' ./chaos -chaos.seed=$(SEED) -chaos.faults=$(or $(FAULTS),200) -chaos.moves=$(MOVES) -chaos.mutants $(TESTFLAGS)
+
+sim:
+	go test -C test -count=1 -v -timeout 0 -run TestSimulation ./sim -sim.seed=$(SEED) -sim.faults=$(or $(FAULTS),10000) $(TESTFLAGS)
 
 bench:
 	go run -C bench . $(BENCHFLAGS)

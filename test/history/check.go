@@ -111,7 +111,7 @@ func (p *partition) checkHandled() {
 		}
 	}
 	for _, m := range p.acked {
-		if m.Offset < p.history.First[p.id] {
+		if m.Offset < p.history.First[p.id] && !p.replacedAfter(m.Offset, time.Time{}) {
 			continue
 		}
 		p.report.Acked++
@@ -148,7 +148,9 @@ func (p *partition) checkLedger() {
 			stored, covered = e.Offset, max(covered, e.Offset)
 			if e.Late || p.history.Peers[e.Member] {
 				if floor = min(floor, stored); owner != nil && owner.claim.Member == e.Member {
-					owner.final = max(owner.final, stored)
+					if stored > owner.final || p.rewound(owner, stored) {
+						owner.final = stored
+					}
 				}
 				continue
 			}

@@ -33,10 +33,12 @@ func (p *partition) skippedBy(offset int64, by time.Time) bool {
 // lossReported reports whether a jump has passed over the message that was the
 // last to have an offset.
 func (p *partition) lossReported(offset int64) bool {
-	return slices.ContainsFunc(p.jumps, func(j jump) bool {
-		replacedSince := slices.ContainsFunc(p.drops, func(d Drop) bool { return d.Replaced && d.Offset <= offset && d.At.After(j.At) })
-		return !replacedSince && p.passes(j, offset)
-	})
+	return slices.ContainsFunc(p.jumps, func(j jump) bool { return !p.replacedAfter(offset, j.At) && p.passes(j, offset) })
+}
+
+// replacedAfter reports whether another message took an offset after a time.
+func (p *partition) replacedAfter(offset int64, at time.Time) bool {
+	return slices.ContainsFunc(p.drops, func(d Drop) bool { return d.Replaced && d.Offset <= offset && d.At.After(at) })
 }
 
 // jumpsIn returns the owner's jumps in a tenure. Reports are not in step with

@@ -1,0 +1,276 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
+	"github.com/zkconsumer/zkconsumer/stream"
+	"github.com/zkconsumer/zkconsumer/test/history"
+)
+
+// style is how an application is written.
+type style struct {
+	read    reading
+	ack     string
+	commit  committing
+	streams int
+	filter  bool // it subscribes by a pattern
+
+	commitEvery, socketTimeout time.Duration
+	fetchBytes                 int
+}
+
+type reading string
+
+const (
+	byLoop    reading = "Messages"
+	byNext    reading = "Next"
+	byHasNext reading = "HasNext"
+	byBatch   reading = "NextBatch"
+	byPoll    reading = "Poll"
+)
+
+type committing string
+
+const (
+	automatic committing = "auto-commit"
+	// onTimer commits what is acked, from time to time and in OnRevoked.
+	onTimer committing = "CommitOffsets"
+	// byReader commits the position of each message or batch when it is handled.
+	byReader committing = "Commit"
+)
+
+const (
+	batchSize = 4
+	// shutdownWait is what the application gives Shutdown. With the last commit,
+	// the goodbye and two hung callbacks, that returns within shutdownBound.
+	shutdownWait, shutdownBound = 10 * time.Second, 40 * time.Second
+)
+
+func (w *world) anyStyle() style {
+	r := w.random
+	s := style{
+		read: pick(r, byLoop, byLoop, byNext, byHasNext, byBatch, byPoll), ack: pick(r, "next", "next", "manual", "manual", "delivery"),
+		commit: automatic, streams: pick(r, 1, 1, 2), filter: r.IntN(5) == 0,
+		commitEvery: pick(r, time.Second, 3*time.Second, 10*time.Second), socketTimeout: pick(r, 8*time.Second, 30*time.Second),
+		fetchBytes: pick(r, 300, 4096),
+	}
+	if s.read == byPoll {
+		s.streams = 1
+	}
+	if explicit := r.IntN(3) == 0; explicit && s.ack == "manual" {
+		s.commit = onTimer
+	} else if explicit && s.ack == "next" {
+		s.commit = byReader
+	}
+	return s
+}
+
+func (s style) String() string {
+	return fmt.Sprintf("%s, ack.mode=%s, %s, streams=%d, filter=%t", s.read, s.ack, s.commit, s.streams, s.filter)
+}
+
+// consume is one life of a connector or Consumer.
+func (m *member) consume(cfg *connector.Config) error {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	start := m.startStreams
+	if m.read == byPoll {
+		start = m.startPolling
+	}
+	shutdown, err := start(cfg, &workers)
+	if err != nil {
+		return err
+	}
+	for m.commit == onTimer && retry.Sleep(m.running, m.commitEvery) {
+		m.commitAcked(m.running)
+	}
+	<-m.running.Done()
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownWait)
+	defer cancel()
+	err = shutdown(ctx)
+	m.commitFailed(err, nil)
+	if took := time.Since(began); took > shutdownBound {
+		m.w.failf("the Shutdown of %s took %v", m.name, took)
+	} else if err != nil && !m.w.troubled(m.name) {
+		m.w.failf("the Shutdown of %s failed with no fault: %v", m.name, err)
+	}
+	if open := m.host.Open(); open > 0 {
+		m.w.failf("%s has %d connections open when Shutdown returns", m.name, open)
+	}
+	return err
+}
+
+func (m *member) startStreams(cfg *connector.Config, workers *sync.WaitGroup) (shutdown func(context.Context) error, err error) {
+	c, err := connector.Create(m.running, cfg)
+	if err != nil {
+		return nil, err
+	}
+	m.setClient(c)
+	var streams []*stream.KafkaStream
+	if m.filter {
+		streams, err = c.CreateMessageStreamsByFilter(m.running, stream.Whitelist(topic+".*"), m.streams)
+	} else {
+		var byTopic map[string][]*stream.KafkaStream
+		byTopic, err = c.CreateMessageStreams(m.running, map[string]int{topic: m.streams})
+		streams = byTopic[topic]
+	}
+	if err != nil {
+		c.Abort()
+		return nil, err
+	}
+	for _, s := range streams {
+		workers.Go(func() { m.readStream(s, workers) })
+	}
+	return c.Shutdown, nil
+}
+
+func (m *member) startPolling(cfg *connector.Config, workers *sync.WaitGroup) (shutdown func(context.Context) error, err error) {
+	c, err := connector.NewConsumer(cfg)
+	if err != nil {
+		return nil, err
+	}
+	m.setClient(c)
+	if m.filter {
+		err = c.SubscribeByFilter(m.running, stream.Whitelist(topic+".*"), nil)
+	} else {
+		err = c.Subscribe(m.running, []string{topic}, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	workers.Go(func() {
+		m.readAll(workers, func(ctx context.Context) ([]stream.Message, error) { return c.Poll(ctx, 5*time.Second) })
+	})
+	return c.Close, nil
+}
+
+func (m *member) readStream(s *stream.KafkaStream, workers *sync.WaitGroup) {
+	next := func(ctx context.Context) ([]stream.Message, error) {
+		message, err := s.Next(ctx)
+		return []stream.Message{message}, err
+	}
+	switch m.read {
+	case byLoop:
+		asked := m.w.now()
+		for message, err := range s.Messages(context.Background()) {
+			m.process(workers, asked, []stream.Message{message}, err)
+			asked = m.w.now()
+		}
+	case byHasNext:
+		m.readAll(workers, func(ctx context.Context) ([]stream.Message, error) {
+			if more, err := s.HasNext(ctx); err != nil {
+				return nil, err
+			} else if !more {
+				return nil, stream.ErrClosed
+			}
+			if _, err := s.Peek(ctx); err != nil {
+				return nil, err
+			}
+			return next(ctx)
+		})
+	case byBatch:
+		m.readAll(workers, func(ctx context.Context) ([]stream.Message, error) { return s.NextBatch(ctx, batchSize) })
+	default:
+		m.readAll(workers, next)
+	}
+}
+
+func (m *member) readAll(workers *sync.WaitGroup, read func(context.Context) ([]stream.Message, error)) {
+	for {
+		asked := m.w.now()
+		batch, err := read(context.Background())
+		if errors.Is(err, stream.ErrClosed) {
+			return
+		}
+		m.process(workers, asked, batch, err)
+	}
+}
+
+// process does the application's work on what one read has returned.
+func (m *member) process(workers *sync.WaitGroup, asked time.Time, batch []stream.Message, err error) {
+	if err != nil {
+		if !errors.Is(err, stream.ErrCorrupt) || !m.w.troubled(m.name) {
+			m.w.failf("%s cannot read: %v", m.name, err)
+		}
+		time.Sleep(10 * time.Millisecond)
+		return
+	}
+	for _, message := range batch {
+		m.journal(history.Event{Kind: history.Took, Asked: asked, Message: recorded(message)})
+		if m.ack == "delivery" { // the application has chosen to call it done already
+			m.journal(history.Event{Kind: history.Handled, Message: recorded(message)})
+		}
+	}
+	for _, message := range batch {
+		if m.ack != "manual" {
+			m.handle(message)
+			continue
+		}
+		workers.Go(func() {
+			m.handle(message)
+			if err := message.Ack(); err != nil && !errors.Is(err, stream.ErrNotOwner) {
+				m.w.failf("%s cannot ack: %v", m.name, err)
+			}
+		})
+	}
+	if m.commit == byReader && len(batch) > 0 {
+		m.commitBatch(batch)
+	}
+}
+
+// handle takes long enough that faults and commits find messages in hand.
+func (m *member) handle(message stream.Message) {
+	m.mu.Lock()
+	work := upTo(m.random, pick(m.random, time.Millisecond, 20*time.Millisecond, 20*time.Millisecond, 300*time.Millisecond))
+	m.mu.Unlock()
+	time.Sleep(work)
+	if m.handlers.pass(); m.ack != "delivery" {
+		m.journal(history.Event{Kind: history.Handled, Message: recorded(message)})
+	}
+}
+
+func recorded(m stream.Message) history.Message {
+	return history.Message{Partition: m.Partition, Offset: m.Offset, Value: string(m.Value)}
+}
+
+type committer interface {
+	Commit(context.Context, ...stream.Position) (stream.Offsets, error)
+}
+
+func (m *member) commitBatch(batch []stream.Message) {
+	var positions []stream.Position
+	for _, message := range batch {
+		positions = append(positions, message.Position())
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	_, err := m.current().(committer).Commit(ctx, positions...)
+	m.noteCommit(err)
+}
+
+func (m *member) commitAcked(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	var err error
+	switch c := m.current().(type) {
+	case *connector.ZookeeperConsumerConnector:
+		_, err = c.CommitOffsets(ctx)
+	case committer:
+		_, err = c.Commit(ctx)
+	}
+	m.noteCommit(err)
+}
+
+func (m *member) noteCommit(err error) {
+	if err != nil && !m.killed.Load() {
+		m.w.notef("%s fails to commit: %v", m.name, err)
+		m.commitFailed(err, nil)
+	}
+}

@@ -1,0 +1,232 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
+	"github.com/zkconsumer/zkconsumer/test/history"
+)
+
+const maxPartitions = 6
+
+var serverFaults = []fault{
+	{"leader moved", 2, always, func(s strike) bool {
+		p := s.anyPartition()
+		return s.kafka.MoveLeader(partition(p)) == nil && s.hit(fmt.Sprint("partition ", p))
+	}},
+	{"lagging leader", 2, nil, func(s strike) bool {
+		p := s.anyPartition()
+		return s.kafka.MoveLeaderLagging(partition(p), 1+s.random.Int64N(4), min(s.lasts, 3*time.Second)) == nil && s.hit(fmt.Sprint("partition ", p))
+	}},
+	{"broker restart", 3, nil, func(s strike) bool { return s.onBroker(s.kafka.StopBroker) }},
+	{"broker deposed", 2, nil, func(s strike) bool { return s.onBroker(s.kafka.DeposeBroker) }},
+	{"broker out of reach", 2, nil, func(s strike) bool {
+		i := s.random.IntN(brokers)
+		target, link := fmt.Sprint("broker ", i+1), s.network.To(s.kafka.Addrs()[i])
+		if !s.free(target) {
+			return false
+		}
+		pick(s.random, link.Stall, link.BlackHole)()
+		s.holds("")
+		s.until(target, link.Restore)
+		return true
+	}},
+	{"coordinator moved", 3, usesKafkaOffsets, func(s strike) bool {
+		s.lasts = min(s.lasts, sessionTimeout)
+		if s.kafka.MoveCoordinator(s.lasts) != nil {
+			return false
+		}
+		s.troubles("")
+		s.until("the coordinator", func() {})
+		return true
+	}},
+
+	{"ZooKeeper restart", 2, inZooKeeper, func(s strike) bool {
+		if !s.free("the ensemble") {
+			return false
+		}
+		s.zk.Suspend()
+		s.troubles("")
+		s.until("the ensemble", s.zk.Resume)
+		return true
+	}},
+	{"follower isolated", 3, inZooKeeper, func(s strike) bool { return s.isolate(s.random.IntN(len(s.followers))) }},
+	{"follower isolated after a stall", 2, inZooKeeper, strike.stallThenIsolate},
+}
+
+var logFaults = []fault{
+	{"growth", 1, always, strike.grow},
+	{"growth with all members dead", 1, nil, func(s strike) bool {
+		return s.partitions < maxPartitions && s.killAll() && s.grow() && s.refill()
+	}},
+	{"corrupt message", 1, themes(plain), func(s strike) bool {
+		p := s.anyPartition()
+		target, end := fmt.Sprint("the log of ", p), s.logEnd(p)
+		if !s.free(target) {
+			return false
+		}
+		s.troubles("")
+		s.produce(p, 2)
+		s.must(s.kafka.Corrupt(partition(p), end))
+		s.until(target, func() { s.must(s.kafka.Repair(partition(p), end)) })
+		return true
+	}},
+	{"retention", 8, themes(retention), strike.trim},
+	{"truncation", 6, themes(replaced), strike.truncate},
+	{"topic created again", 3, themes(replaced), strike.recreate},
+	{"offsets expired", 3, func(p plan) bool { return p.theme == expiry && usesKafkaOffsets(p) }, strike.expireOffsets},
+}
+
+func themes(these ...theme) func(plan) bool {
+	return func(p plan) bool { return slices.Contains(these, p.theme) }
+}
+
+func usesKafkaOffsets(p plan) bool {
+	return (p.moves || p.storage != znodes.ZooKeeperStorage) && p.theme != gentle
+}
+
+// hit is hits for the end of a condition.
+func (s strike) hit(target string) bool {
+	s.hits(target)
+	return true
+}
+
+func (s strike) onBroker(harm func(id int32) error) bool {
+	id := 1 + s.random.Int32N(brokers)
+	target := fmt.Sprint("broker ", id)
+	if !s.free(target) {
+		return false
+	}
+	s.must(harm(id))
+	s.troubles("")
+	s.until(target, func() { s.must(s.kafka.StartBroker(id)) })
+	return true
+}
+
+// isolate lasts at most syncLimit, five ticks, after which a real follower gives up.
+func (s strike) isolate(i int) bool {
+	target := fmt.Sprint("follower ", s.followers[i].Addr())
+	if !s.free(target) {
+		return false
+	}
+	s.followers[i].Isolate()
+	s.lasts = min(s.lasts, 5*zkTick)
+	s.troubles("")
+	s.until(target, s.followers[i].Rejoin)
+	return true
+}
+
+// stallThenIsolate is the worst case for a lease: a request is answered after a
+// long silence, and the leader never counts it as a sign of life.
+func (s strike) stallThenIsolate() bool {
+	m := pick(s.random, s.members...)
+	link := s.zk.LinkOf(s.zk.Owner(groupID.Member(string(groupID) + "_" + m.name)))
+	for i, f := range s.followers {
+		if f.Link != link || !s.free(m.name) {
+			continue
+		}
+		stall := s
+		stall.name, stall.lasts = "stall before the isolation", sessionTimeout/3+upTo(s.random, sessionTimeout/3)
+		m.host.Stall()
+		stall.holds(m.name)
+		stall.until(m.name, m.host.Restore)
+		s.pass(stall.lasts + 20*time.Millisecond + upTo(s.random, 100*time.Millisecond))
+		// A successor needs messages that the member can still reach.
+		for p := range s.partitions {
+			s.produce(p, 1)
+		}
+		s.lasts = sessionTimeout + zkTick
+		return s.isolate(i)
+	}
+	return false
+}
+
+func (s strike) grow() bool {
+	if s.partitions == maxPartitions {
+		return false
+	}
+	s.partitions++
+	s.must(s.kafka.GrowTopic(topic, int(s.partitions)))
+	s.produce(s.partitions-1, 2)
+	return s.hit(fmt.Sprint("partition ", s.partitions-1))
+}
+
+// trim deletes messages, some of which nobody can have read.
+func (s strike) trim() bool {
+	p := s.anyPartition()
+	if s.ledger.offset(p) < 0 {
+		return false // with no position, there is nothing to report
+	}
+	s.produce(p, 2)
+	before := s.logEnd(p)
+	s.dropped(history.Drop{Partition: p, Offset: before})
+	s.must(s.kafka.TruncateBefore(partition(p), before))
+	s.produce(p, 2)
+	s.troubles("")
+	return s.hit(fmt.Sprintf("partition %d, below %d", p, before))
+}
+
+// truncate replaces the tail of a log by a shorter or a longer one.
+func (s strike) truncate() bool {
+	p := s.anyPartition()
+	from := max(s.logEnd(p)-1-s.random.Int64N(6), 0)
+	s.must(s.kafka.TruncateFrom(partition(p), from))
+	from = s.logEnd(p)
+	s.dropped(history.Drop{Partition: p, Replaced: true, Offset: from})
+	s.refillLog(p)
+	s.troubles("")
+	return s.hit(fmt.Sprintf("partition %d, from %d; it now ends at %d", p, from, s.logEnd(p)))
+}
+
+func (s strike) recreate() bool {
+	s.troubles("")
+	for p := range s.partitions {
+		s.dropped(history.Drop{Partition: p, Replaced: true})
+	}
+	s.must(s.kafka.RecreateTopic(topic, int(s.partitions)))
+	if len(s.kafka.Offsets(string(groupID))) == 0 {
+		s.ledger.forgetKafka()
+	}
+	for p := range s.partitions {
+		s.refillLog(p)
+	}
+	return s.hit(topic)
+}
+
+func (s strike) refillLog(p int32) {
+	for range s.random.IntN(5) {
+		s.produce(p, 3)
+	}
+}
+
+// expireOffsets stops the group for longer than Kafka keeps its offsets.
+func (s strike) expireOffsets() bool {
+	// Under largest, a group that has left no trace anywhere cannot be told from a new one.
+	if len(s.mends) > 0 || s.coordinator && s.reset == "largest" {
+		return false
+	}
+	for len(s.members) > 0 {
+		s.leaves(s.members[0])
+	}
+	s.background.Wait()
+	s.pass(2 * sessionTimeout)
+	s.kafka.ExpireOffsets(string(groupID))
+	s.ledger.forgetKafka()
+	return s.hit(string(groupID)) && s.refill()
+}
+
+// checkReset fails the run if nothing has happened to the log or the offsets.
+func (w *world) checkReset(m *member, reset *connector.OffsetResetError) {
+	var cause bool
+	w.locked(func() {
+		cause = slices.ContainsFunc(w.history.Drops, func(d history.Drop) bool { return d.Partition == reset.Partition }) ||
+			slices.ContainsFunc(w.notes, func(n note) bool { return n.fault && strings.HasPrefix(n.text, "offsets expired") })
+	})
+	if !cause {
+		w.failf("%s reset partition %d from %d to %d, and the log is whole", m.name, reset.Partition, reset.From, reset.To)
+	}
+}

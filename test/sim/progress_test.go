@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
+)
+
+const (
+	// stallBound is how soon a stall must be listed in Status.Problems.
+	stallBound = 15 * time.Second
+	// recoveryBound is how soon all must be well after the last fault. A connection
+	// that fell silent is given up after socket.timeout.ms, 30 s at most here, and a
+	// session and a rebalance may follow.
+	recoveryBound = 60 * time.Second
+)
+
+// await fails the run unless check returns nil within recoveryBound. Nothing is produced meanwhile.
+func (w *world) await(what string, check func() error) bool {
+	for began, pause := time.Now(), 20*time.Millisecond; !w.failed(); pause = min(2*pause, beat/2) {
+		time.Sleep(pause)
+		w.checkStalls()
+		err := check()
+		if err == nil {
+			return true
+		}
+		if time.Since(began) > recoveryBound {
+			w.failf("it is not true within %v that %s: %v", recoveryBound, what, err)
+		}
+	}
+	return false
+}
+
+// settle waits for the faults to end, and then for a new message to come through
+// every partition, and for every member to be stable and have no problem.
+func (w *world) settle() bool {
+	for len(w.mends) > 0 && !w.failed() {
+		w.pass(time.Until(w.nextMend(time.Now().Add(beat))))
+	}
+	return w.await("the members recover", w.recovered) && w.probe() && w.await("the members recover", w.recovered)
+}
+
+func (w *world) probe() bool {
+	for p := range w.partitions {
+		w.produce(p, 1)
+	}
+	return w.await("every partition flows", func() error {
+		for p := range w.partitions {
+			if since := w.stalledSince(p); !since.IsZero() {
+				return fmt.Errorf("partition %d stands still since %s", p, since.Format(clock))
+			}
+		}
+		return nil
+	})
+}
+
+func (w *world) recovered() error {
+	if phase := w.ledger.presentPhase(); phase != znodes.InZooKeeper && phase != znodes.InKafka {
+		return errors.New("the phase is " + string(phase))
+	}
+	for _, m := range w.members {
+		if status := m.status(); status.State != connector.StateStable {
+			return fmt.Errorf("%s is %q: %+v", m.name, status.State, status)
+		} else if len(status.Problems) > 0 {
+			return fmt.Errorf("%s lists %+v", m.name, status.Problems)
+		}
+	}
+	return nil
+}
+
+// checkStalls fails the run if a partition has stood still for stallBound under
+// the same faults, and the member that holds it lists no problem of it. If none
+// holds it, any member may. A JVM peer's share is nobody's to report.
+func (w *world) checkStalls() {
+	if !*allFlag || time.Since(w.changed) <= stallBound || len(w.peers) > 0 {
+		return
+	}
+	for p := range w.partitions {
+		since := w.stalledSince(p)
+		if since.IsZero() || time.Since(since) <= stallBound || !w.free(fmt.Sprint("partition ", p)) {
+			continue
+		}
+		if w.count("stalls looked at"); !w.listed(p) {
+			w.failf("partition %d stands still since %s, and Status.Problems does not say so", p, since.Format(clock))
+		}
+	}
+}
+
+func (w *world) listed(p int32) bool {
+	var byAny, held, byHolder bool
+	for _, m := range w.members {
+		status := m.status()
+		if status.State == "" || status.State == connector.StateIdle {
+			return true // it cannot start, and its application has had the error or is waiting for it
+		}
+		lists := slices.ContainsFunc(status.Problems, func(problem connector.Problem) bool {
+			return len(problem.Partitions) == 0 || slices.Contains(problem.Partitions, partition(p))
+		})
+		holds := slices.ContainsFunc(status.Partitions, func(s connector.PartitionStatus) bool { return s.Partition == p })
+		byAny, held, byHolder = byAny || lists, held || holds, byHolder || holds && lists
+	}
+	return byHolder || byAny && !held || len(w.members) == 0
+}
