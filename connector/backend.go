@@ -75,7 +75,7 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 		return backend{}, errors.Join(err, member.Close(ctx))
 	}
 	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
-	inKafka := kafkaStore(cluster, s, m, kafkaoffsets.Options{Sealed: member.Sealed})
+	inKafka := m.CountKafkaCommits(kafkaoffsets.NewOutsideStore(cluster, storeOptions(s), member.Sealed))
 	switch storage {
 	case znodes.DualStorage:
 		store = kafkaoffsets.Dual{Kafka: inKafka, ZooKeeper: store}
@@ -87,7 +87,7 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 		ZooKeeperStore: store,
 		Coordinator:    coordinatorOptions(s, log, m),
 		KafkaStore: func(owner kafkaoffsets.Member) group.Store {
-			return kafkaStore(cluster, s, m, kafkaoffsets.Options{Member: owner})
+			return memberStore(cluster, s, m, owner)
 		},
 	})
 	return backend{membership: member, store: member, cluster: cluster}, nil
@@ -113,27 +113,19 @@ func openKafka(ctx context.Context, s *config.Settings, log *slog.Logger, m *met
 		return backend{}, fmt.Errorf("connect to bootstrap.servers: %w", err)
 	}
 	member := kafkamember.New(cluster, coordinatorOptions(s, log, m), events)
-	return backend{membership: member, store: kafkaStore(cluster, s, m, kafkaoffsets.Options{Member: member}), cluster: cluster}, nil
+	return backend{membership: member, store: memberStore(cluster, s, m, member), cluster: cluster}, nil
 }
 
 func coordinatorOptions(s *config.Settings, log *slog.Logger, m *meters.Set) kafkamember.Options {
-	return kafkamember.Options{
-		GroupID:           s.GroupID,
-		Strategies:        []string{string(s.Strategy)},
-		SessionTimeout:    s.SessionTimeout,
-		HeartbeatInterval: s.HeartbeatInterval,
-		RebalanceTimeout:  s.RebalanceTimeout,
-		ReleaseTimeout:    s.ReleaseTimeout,
-		MetadataInterval:  s.MetadataMaxAge,
-		ExcludeInternal:   s.ExcludeInternal,
-		Logger:            log,
-		OnExpiry:          m.Expired,
-	}
+	opts := kafkamember.OptionsFrom(s)
+	opts.Logger, opts.OnExpiry = log, m.Expired
+	return opts
 }
 
-// kafkaStore completes opts from the settings.
-func kafkaStore(cluster *broker.Cluster, s *config.Settings, m *meters.Set, opts kafkaoffsets.Options) group.Store {
-	opts.GroupID, opts.Timeout = s.GroupID, s.OffsetsTimeout
-	opts.Retries, opts.Backoff = s.OffsetsCommitRetries, s.OffsetsBackoff
-	return m.CountKafkaCommits(kafkaoffsets.NewStore(cluster, opts))
+func memberStore(cluster *broker.Cluster, s *config.Settings, m *meters.Set, member kafkaoffsets.Member) group.Store {
+	return m.CountKafkaCommits(kafkaoffsets.NewMemberStore(cluster, storeOptions(s), member))
+}
+
+func storeOptions(s *config.Settings) kafkaoffsets.Options {
+	return kafkaoffsets.Options{GroupID: s.GroupID, Timeout: s.OffsetsTimeout, Retries: s.OffsetsCommitRetries, Backoff: s.OffsetsBackoff}
 }

@@ -68,7 +68,7 @@ func (r rig) logOffsets(t *testing.T) {
 func (r rig) groupOffsets(t *testing.T) {
 	topic, groupID := r.real.NewTopic(t, 2), realcluster.Name(t)
 	both := []kafka.TopicPartition{{Topic: topic}, {Topic: topic, Partition: 1}}
-	store := kafkaoffsets.NewStore(r.cluster, kafkaoffsets.Options{GroupID: groupID})
+	store := kafkaoffsets.NewOutsideStore(r.cluster, kafkaoffsets.Options{GroupID: groupID}, nil)
 	if got, err := group.Offsets(store.Read(r.ctx, both)); err != nil || len(got) > 0 {
 		t.Errorf("a new group has %v, %v", got, err)
 	}

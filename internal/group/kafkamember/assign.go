@@ -1,6 +1,7 @@
 package kafkamember
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -8,34 +9,49 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
-// An assignor deals partitions, given in order by topic, to members, given with
-// their topics. Each member's result is in order.
-type assignor func(members map[string][]string, partitions map[string][]int32) map[string][]kafka.TopicPartition
+// An assignor deals partitions, given in order by topic, to members, given in the
+// order of compareSubscribers. It returns a list for each member, in order.
+type assignor func(members []subscriber, partitions map[string][]int32) [][]kafka.TopicPartition
 
-// assignors has the names and the results of the Java consumer's.
-var assignors = map[string]assignor{"range": assignRange, "roundrobin": assignRoundRobin}
+const sticky, cooperativeSticky = "sticky", "cooperative-sticky"
 
-// readers maps each topic to its subscribers, in order.
-func readers(members map[string][]string) map[string][]string {
-	byTopic := map[string][]string{}
-	for _, id := range slices.Sorted(maps.Keys(members)) {
-		for _, topic := range members[id] {
-			byTopic[topic] = slices.Compact(append(byTopic[topic], id))
+// assignors has the names of the Java consumer's. The first two also have its results.
+var assignors = map[string]assignor{
+	"range": assignRange, "roundrobin": assignRoundRobin, sticky: assignSticky, cooperativeSticky: assignCooperatively,
+}
+
+// compareSubscribers is Java's order. Static members come first, by instance id,
+// so that a restart does not change what they get.
+func compareSubscribers(a, b subscriber) int {
+	if (a.instanceID == "") != (b.instanceID == "") {
+		return cmp.Compare(b.instanceID, a.instanceID)
+	}
+	return cmp.Or(cmp.Compare(a.instanceID, b.instanceID), cmp.Compare(a.id, b.id))
+}
+
+// readers maps each topic to the indexes of its subscribers, in order.
+func readers(members []subscriber) map[string][]int {
+	byTopic := map[string][]int{}
+	for i, member := range members {
+		for _, topic := range member.topics {
+			if known := byTopic[topic]; len(known) == 0 || known[len(known)-1] != i {
+				byTopic[topic] = append(known, i)
+			}
 		}
 	}
 	return byTopic
 }
 
-func assignRange(members map[string][]string, partitions map[string][]int32) map[string][]kafka.TopicPartition {
-	plan := map[string][]kafka.TopicPartition{}
+func assignRange(members []subscriber, partitions map[string][]int32) [][]kafka.TopicPartition {
+	plan := make([][]kafka.TopicPartition, len(members))
 	byTopic := readers(members)
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
-		rest, ids := partitions[topic], byTopic[topic]
-		for i, id := range ids {
-			left := len(ids) - i
+		rest := partitions[topic]
+		for done, i := range byTopic[topic] {
+			left := len(byTopic[topic]) - done
 			n := (len(rest) + left - 1) / left
 			for _, p := range rest[:n] {
-				plan[id] = append(plan[id], kafka.TopicPartition{Topic: topic, Partition: p})
+				plan[i] = append(plan[i], kafka.TopicPartition{Topic: topic, Partition: p})
 			}
 			rest = rest[n:]
 		}
@@ -43,40 +59,50 @@ func assignRange(members map[string][]string, partitions map[string][]int32) map
 	return plan
 }
 
-func assignRoundRobin(members map[string][]string, partitions map[string][]int32) map[string][]kafka.TopicPartition {
-	plan := map[string][]kafka.TopicPartition{}
+func assignRoundRobin(members []subscriber, partitions map[string][]int32) [][]kafka.TopicPartition {
+	plan := make([][]kafka.TopicPartition, len(members))
 	byTopic := readers(members)
-	last := "" // who got the previous partition; no member id is empty
+	last := -1 // who got the previous partition
 	for _, topic := range slices.Sorted(maps.Keys(byTopic)) {
-		ids := byTopic[topic]
+		candidates := byTopic[topic]
 		for _, p := range partitions[topic] {
-			next, found := slices.BinarySearch(ids, last)
-			if found {
-				next++
-			}
-			last = ids[next%len(ids)]
+			next, _ := slices.BinarySearch(candidates, last+1)
+			last = candidates[next%len(candidates)]
 			plan[last] = append(plan[last], kafka.TopicPartition{Topic: topic, Partition: p})
 		}
 	}
 	return plan
 }
 
-// spread deals a member's partitions, given in order, to its streams. Each
-// named topic has streams of its own, while a wildcard's topics share theirs.
-// Partitions of topics that are not in streams are left out.
-func spread(partitions []kafka.TopicPartition, pattern group.Pattern, streams map[string]int) group.Assignment {
-	shares := make(group.Assignment, len(partitions))
-	dealt := map[string]int{}
-	for _, tp := range partitions {
-		if streams[tp.Topic] < 1 {
-			continue
-		}
+// spread deals a member's partitions, given in order, to its streams. Those in
+// kept stay where they are, and each of the rest goes to the stream with the
+// fewest. Each named topic has streams of its own, while a wildcard's topics
+// share theirs. Partitions of topics that are not in streams are left out.
+func spread(partitions []kafka.TopicPartition, kept group.Assignment, pattern group.Pattern, streams map[string]int) group.Assignment {
+	assignment := make(group.Assignment, len(partitions))
+	loads := map[string][]int{}
+	loadOf := func(topic string) []int {
 		pool := ""
 		if pattern == group.Static {
-			pool = tp.Topic
+			pool = topic
 		}
-		shares[tp] = dealt[pool] % streams[tp.Topic]
-		dealt[pool]++
+		if loads[pool] == nil {
+			loads[pool] = make([]int, streams[topic])
+		}
+		return loads[pool]
 	}
-	return shares
+	for _, tp := range partitions {
+		if stream, ok := kept[tp]; ok && stream < streams[tp.Topic] {
+			assignment[tp] = stream
+			loadOf(tp.Topic)[stream]++
+		}
+	}
+	for _, tp := range partitions {
+		if !has(assignment, tp) && streams[tp.Topic] > 0 {
+			load := loadOf(tp.Topic)
+			assignment[tp] = slices.Index(load, slices.Min(load))
+			load[assignment[tp]]++
+		}
+	}
+	return assignment
 }

@@ -2,9 +2,11 @@ package kafkamember
 
 import (
 	"context"
+	"maps"
 	"strconv"
 	"strings"
 
+	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
@@ -47,6 +49,57 @@ func (b baseline) metadata(topic string) string {
 		return ""
 	}
 	return metadataPrefix + strconv.Itoa(int(n))
+}
+
+// updateBaseline brings the baseline up to date with a view, and returns a copy.
+func (m *Member) updateBaseline(v view) baseline {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := baseline{}
+	for topic := range v.streams {
+		count, described := v.counts[topic]
+		old, known := m.baseline[topic]
+		switch {
+		case known && described:
+			next[topic] = min(old, int32(count)) // fewer means that it was deleted
+		case known:
+			next[topic] = old
+		case v.sub == m.baselineFor && v.sub.Pattern != group.Static:
+			next[topic] = 0 // it has appeared under a running wildcard
+		case described:
+			next[topic] = int32(count)
+		}
+	}
+	m.baseline, m.baselineFor = next, v.sub
+	return maps.Clone(next)
+}
+
+// loadBaseline lowers the baseline by what past members stored, once per
+// generation. It looks for a seal on every subscribed topic, because partitions
+// and topics that are newer than the rollback have none.
+func (m *Member) loadBaseline(ctx context.Context, g *generation) error {
+	m.mu.Lock()
+	own := baseline{}
+	if !g.baselineLoaded {
+		for topic := range g.view.streams {
+			if g.view.counts[topic] > 0 {
+				own[topic] = 0
+			}
+		}
+		for _, tp := range g.partitions {
+			own[tp.Topic] = m.baseline[tp.Topic]
+		}
+	}
+	m.mu.Unlock()
+	stored, err := storedBaseline(ctx, m.cluster, m.opts.GroupID, own)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.baseline.lower(stored)
+	g.baselineLoaded = true
+	return nil
 }
 
 // storedBaseline reads what commits say about the topics in own, asking at

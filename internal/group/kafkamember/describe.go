@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"strings"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
@@ -21,6 +19,9 @@ const (
 	// Dead is also the state of a group that the brokers have never heard of.
 	Dead = "Dead"
 )
+
+// preparingRebalance is the state of a group that waits for its members to join.
+const preparingRebalance = "PreparingRebalance"
 
 // Description is the coordinator's account of a group.
 type Description struct {
@@ -35,8 +36,10 @@ type Description struct {
 // while the group is Stable.
 type MemberDescription struct {
 	ID, ClientID, Host string
-	Topics             []string
-	Partitions         []kafka.TopicPartition
+	// InstanceID is set for a static member.
+	InstanceID string
+	Topics     []string
+	Partitions []kafka.TopicPartition
 	// Ours says that the member is a zkconsumer, and UserData is then its
 	// Options.UserData.
 	Ours     bool
@@ -58,27 +61,13 @@ func List(ctx context.Context, cluster *broker.Cluster) ([]string, error) {
 // Describe asks about a group without making the brokers create their offsets
 // topic. Before 0.9 no group has members there, so every group is Dead.
 func Describe(ctx context.Context, cluster *broker.Cluster, groupID string) (Description, error) {
-	described := &sarama.GroupDescription{State: Dead}
+	described := broker.GroupInfo{State: Dead}
 	known, err := cluster.MayKnowGroup(ctx, groupID)
 	if known {
-		err = cluster.OnCoordinator(ctx, groupID, func(conn *broker.Conn) error {
-			version, err := conn.Pick(kmsg.DescribeGroups, 2)
-			if err != nil {
-				return err
-			}
-			resp, err := conn.DescribeGroups(&sarama.DescribeGroupsRequest{Version: version, Groups: []string{groupID}})
-			if err != nil {
-				return err
-			}
-			if len(resp.Groups) != 1 {
-				return errors.New("the coordinator left the group out of its answer")
-			}
-			described = resp.Groups[0]
-			return broker.CodeError(described.Err)
-		})
+		described, err = cluster.DescribeGroup(ctx, groupID)
 	}
 	switch {
-	case errors.Is(err, broker.ErrUnsupported), errors.Is(err, sarama.ErrGroupIDNotFound):
+	case errors.Is(err, broker.ErrUnsupported), errors.Is(err, kafka.GroupIDNotFound):
 		return Description{State: Dead}, nil
 	case err != nil:
 		return Description{}, fmt.Errorf("describe group %q: %w", groupID, err)
@@ -86,20 +75,20 @@ func Describe(ctx context.Context, cluster *broker.Cluster, groupID string) (Des
 	return digest(groupID, described)
 }
 
-func digest(groupID string, g *sarama.GroupDescription) (Description, error) {
+func digest(groupID string, g broker.GroupInfo) (Description, error) {
 	d := Description{State: g.State, Strategy: g.Protocol}
 	var errs []error
-	for _, id := range slices.Sorted(maps.Keys(g.Members)) {
-		raw := g.Members[id]
-		member := MemberDescription{ID: id, ClientID: raw.ClientId, Host: raw.ClientHost}
+	slices.SortFunc(g.Members, func(a, b broker.MemberInfo) int { return strings.Compare(a.ID, b.ID) })
+	for _, raw := range g.Members {
+		member := MemberDescription{ID: raw.ID, ClientID: raw.ClientID, Host: raw.Host, InstanceID: raw.InstanceID}
 		if g.ProtocolType == protocolType {
-			topics, n, subErr := decodeSubscription(raw.MemberMetadata)
-			partitions, _, assignErr := decodeAssignment(raw.MemberAssignment)
+			s, subErr := decodeSubscription(g.Protocol, raw.Metadata)
+			partitions, _, assignErr := decodeAssignment(raw.Assignment, nil)
 			if err := errors.Join(subErr, assignErr); err != nil {
-				errs = append(errs, fmt.Errorf("member %s of group %q: %w", id, groupID, err))
+				errs = append(errs, fmt.Errorf("member %s of group %q: %w", raw.ID, groupID, err))
 			}
-			member.Topics, member.Partitions, member.Ours, member.UserData = topics, partitions, n.ours(), n.UserData
-			member.Baseline = n.Baseline
+			member.Topics, member.Partitions = s.topics, partitions
+			member.Ours, member.UserData, member.Baseline = s.note.ours(), s.note.UserData, s.note.Baseline
 		}
 		d.Members = append(d.Members, member)
 	}

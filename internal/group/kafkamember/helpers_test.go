@@ -5,17 +5,19 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"go.uber.org/goleak"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
@@ -23,26 +25,47 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var topicA = group.Subscription{Pattern: group.Static, Streams: map[string]int{"a": 2}}
 
-// world is three brokers with the topic "a" of four partitions.
+// world is three brokers with the topic "a" of four partitions, in virtual time.
 type world struct {
 	*testing.T
 	ctx     context.Context
-	fake    *kfake.Cluster
+	network *memnet.Network
+	fake    *fakekafka.Cluster
 	cluster *broker.Cluster
 }
 
-func newWorld(t *testing.T) *world {
-	t.Parallel()
-	fake, err := kfake.NewCluster(kfake.SeedTopics(4, "a"), kfake.GroupMinSessionTimeout(100*time.Millisecond))
-	if err != nil {
-		t.Fatal(err)
+func run(t *testing.T, era fakekafka.Era, test func(*world)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer cancel()
+		w := &world{T: t, ctx: ctx, network: memnet.New()}
+		var err error
+		w.fake, err = fakekafka.StartWith(nil, fakekafka.Options{Brokers: 3, Era: era, Listen: w.network.Listen})
+		w.check(err)
+		t.Cleanup(w.fake.Close)
+		w.check(w.fake.CreateTopic("a", 4))
+		w.cluster = w.connect(w.network.Host())
+		test(w)
+	})
+}
+
+func runCase(t *testing.T, name string, era fakekafka.Era, test func(*world)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { run(t, era, test) })
+}
+
+func inBothEras(t *testing.T, test func(*world)) {
+	t.Helper()
+	for _, era := range []fakekafka.Era{fakekafka.Kafka11, fakekafka.Kafka39} {
+		runCase(t, era.String(), era, test)
 	}
-	t.Cleanup(fake.Close)
-	cluster := broker.NewCluster(broker.Options{}, broker.Seeds(fake.ListenAddrs()...))
-	t.Cleanup(cluster.Close)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	return &world{t, ctx, fake, cluster}
+}
+
+func (w *world) connect(host *memnet.Host) *broker.Cluster {
+	cluster := broker.NewCluster(broker.Options{Dial: host.Dial}, broker.Seeds(w.fake.Addrs()...))
+	w.Cleanup(cluster.Close)
+	return cluster
 }
 
 func (w *world) check(err error) {
@@ -55,57 +78,40 @@ func (w *world) check(err error) {
 func (w *world) until(what string, done func() bool) {
 	w.Helper()
 	for !done() {
-		if !retry.Sleep(w.ctx, 5*time.Millisecond) {
+		if !retry.Sleep(w.ctx, 20*time.Millisecond) {
 			w.Fatalf("timed out waiting until %s", what)
 		}
 	}
 }
 
-func (w *world) grow(topic string, total int32) {
-	w.Helper()
-	w.check(w.cluster.Call(w.ctx, w.fake.ListenAddrs()[2], func(conn *broker.Conn) error {
-		resp, err := conn.CreatePartitions(&sarama.CreatePartitionsRequest{
-			TopicPartitions: map[string]*sarama.TopicPartition{topic: {Count: total}},
-		})
-		if err != nil {
-			return err
-		}
-		return broker.CodeError(resp.TopicPartitionErrors[topic].Err)
-	}))
-}
-
 // peer plays the connector for one member. It runs a round only when woken.
 type peer struct {
 	*kafkamember.Member
-	w     *world
-	store *kafkaoffsets.Store
-	wake  chan struct{}
-	held  map[kafka.TopicPartition]*group.Claim
+	w        *world
+	host     *memnet.Host
+	store    *kafkaoffsets.MemberStore
+	problems *problem.Board
+	wake     retry.Signal
+	held     map[kafka.TopicPartition]*group.Claim
 
 	mu      sync.Mutex
 	reports []error
 }
 
 func (w *world) newPeer(change func(*kafkamember.Options)) *peer {
-	opts := kafkamember.Options{GroupID: "g", HeartbeatInterval: 20 * time.Millisecond, MetadataInterval: 20 * time.Millisecond}
+	opts := kafkamember.Options{GroupID: "g", ExcludeInternal: true}
 	if change != nil {
 		change(&opts)
 	}
-	p := &peer{w: w, wake: make(chan struct{}, 1), held: map[kafka.TopicPartition]*group.Claim{}}
-	p.Member = kafkamember.New(w.cluster, opts, group.Events{
-		Wake: func() {
-			select {
-			case p.wake <- struct{}{}:
-			default:
-			}
-		},
-		Report: func(err error) {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.reports = append(p.reports, err)
-		},
+	p := &peer{w: w, host: w.network.Host(), wake: retry.NewSignal(), held: map[kafka.TopicPartition]*group.Claim{}}
+	p.problems = problem.NewBoard(func(told problem.Problem) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.reports = append(p.reports, told.Err)
 	})
-	p.store = kafkaoffsets.NewStore(w.cluster, kafkaoffsets.Options{GroupID: "g", Member: p.Member, Retries: 3})
+	cluster := w.connect(p.host)
+	p.Member = kafkamember.New(cluster, opts, group.Events{Wake: p.wake.Send, Problems: p.problems})
+	p.store = kafkaoffsets.NewMemberStore(cluster, kafkaoffsets.Options{GroupID: opts.GroupID, Retries: 3}, p.Member)
 	w.Cleanup(func() {
 		if err := p.Close(context.Background()); err != nil {
 			w.Error(err)
@@ -210,4 +216,9 @@ func (w *world) expectAdded(want string, peers ...*peer) {
 	if got := fmt.Sprint(kafka.Sorted(added)); got != want {
 		w.Errorf("added: %s, want %s", got, want)
 	}
+}
+
+func (w *world) members() []fakekafka.Member {
+	_, assignment := w.fake.Group("g")
+	return assignment.Members
 }

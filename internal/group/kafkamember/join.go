@@ -9,127 +9,174 @@ import (
 	"slices"
 	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
-// join makes one attempt to get into the next generation.
-func (m *Member) join(ctx context.Context) (g *generation, err error) {
-	defer func() {
-		if errors.Is(err, sarama.ErrUnknownMemberId) {
-			m.setID("")
-		}
-	}()
-	m.mu.Lock()
-	sub := m.sub
-	m.mu.Unlock()
-	v, meta, err := m.look(ctx, sub, nil)
-	if err != nil {
-		return nil, err
-	}
-	// A running member goes on with its other topics, and watch reports this one.
-	if err := v.refusal(meta); err != nil && !m.everJoined {
-		return nil, err
-	}
-	subscription := encodeSubscription(v.topics(), note{Baseline: m.survey(v), UserData: m.opts.UserData, Partitions: v.partitions(), After: m.lastGeneration})
-	joined, err := m.sendJoin(ctx, subscription)
-	if err != nil {
-		return nil, err
-	}
-	var plan []sarama.SyncGroupRequestAssignment
-	if joined.LeaderId == joined.MemberId {
-		if plan, err = m.lead(ctx, joined, v); err != nil {
-			return nil, err
-		}
-	}
-	assignment, sent, err := m.sendSync(ctx, joined, plan)
-	if err != nil {
-		return nil, err
-	}
-	partitions, n, err := decodeAssignment(assignment)
-	if err != nil {
-		return nil, err
-	}
-	m.mu.Lock()
-	m.baseline.lower(n.Baseline)
-	m.mu.Unlock()
-	m.everJoined, m.lastGeneration = true, joined.GenerationId
-	return m.newGeneration(joined, v, partitions, sent), nil
-}
+// The coordinator stores all subscriptions and assignments as one message, and
+// calls one that is too large an unknown error. That is taken to be the cause if
+// the leader counts largeGroup bytes, or a follower largeSubscription of its own.
+const largeGroup, largeSubscription = 512 << 10, 8 << 10
 
-func (m *Member) newGeneration(joined *sarama.JoinGroupResponse, v view, partitions []kafka.TopicPartition, synced time.Time) *generation {
-	g := &generation{
-		id: joined.GenerationId, memberID: joined.MemberId, view: v,
-		shares: spread(partitions, v.sub.Pattern, v.streams),
-		lease:  group.NewLease(),
-		term:   term{session: m.opts.SessionTimeout, rebalance: m.opts.RebalanceTimeout},
-		held:   map[kafka.TopicPartition]*group.Claim{},
-	}
-	if joined.Version == 0 { // before 0.10.1 the session timeout serves for both
-		g.term.rebalance = m.opts.SessionTimeout
-	}
-	g.releaseLimit = g.term.rebalance - m.opts.HeartbeatInterval - m.opts.SessionTimeout/3
-	g.open, g.end = context.WithCancel(context.Background())
-	g.drained, g.finish = context.WithCancel(context.Background())
-	g.term.note(synced, false)
-	g.lease.Renew(g.term.until())
-	return g
-}
+var errTooLarge = errors.New("the coordinator cannot store the group")
 
-func (m *Member) sendJoin(ctx context.Context, subscription []byte) (resp *sarama.JoinGroupResponse, err error) {
-	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.opts.RebalanceTimeout, func(conn *broker.Conn) error {
-		version, err := conn.Pick(kmsg.JoinGroup, 4)
-		if err != nil {
-			return fmt.Errorf("group.membership=kafka needs Kafka 0.9 or later: %w", err)
+// runAttempt makes one attempt to get into the next generation.
+func (m *Member) runAttempt(ctx context.Context, d *driver, a *attempt) {
+	g, sent, incomplete, err := m.joinAndSync(ctx, d, a)
+	wanted := false
+	m.update(func(now time.Time) {
+		if wanted = m.state.attempting(a.number); !wanted {
+			return
 		}
-		req := &sarama.JoinGroupRequest{
-			Version: version, GroupId: m.opts.GroupID, MemberId: m.MemberID(), ProtocolType: protocolType,
-			SessionTimeout:   int32(m.opts.SessionTimeout.Milliseconds()),
-			RebalanceTimeout: int32(m.opts.RebalanceTimeout.Milliseconds()),
+		if err == nil {
+			m.last, m.hasRead = g, true
+			if incomplete {
+				m.state.rebalance(now, "the assignment from before the restart leaves partitions unread")
+			}
+			m.state.synced(now, a.number, sent, spread(g.partitions, m.state.assignment, g.view.sub.Pattern, g.view.streams))
+		} else {
+			err = m.explain(err)
+			mendable := m.state.canTryOtherSession(err)
+			// A newcomer that makes the group too large gives up, so that the others can read.
+			if m.state.failed(now, a.number, err); mendable || !permanent(err) && !errors.Is(err, errTooLarge) {
+				return
+			}
 		}
-		for _, name := range m.opts.Strategies {
-			req.AddGroupProtocol(name, subscription)
+		if d.awaited {
+			d.awaited = false
+			d.first <- err
 		}
-		if resp, err = conn.JoinGroup(req); err != nil {
-			return err
-		}
-		resp.Version = version
-		switch resp.Err {
-		case sarama.ErrNoError, sarama.ErrMemberIdRequired:
-			m.setID(resp.MemberId)
-		case sarama.ErrInvalidSessionTimeout:
-			return fmt.Errorf("session.timeout.ms=%d is outside the broker's group.min.session.timeout.ms and group.max.session.timeout.ms: %w", req.SessionTimeout, resp.Err)
-		case sarama.ErrInconsistentGroupProtocol:
-			return fmt.Errorf("the other members do not offer partition.assignment.strategy %v: %w", m.opts.Strategies, resp.Err)
-		}
-		return broker.CodeError(resp.Err)
 	})
-	return resp, err
+	if wanted && err == nil {
+		m.opts.Logger.Info("joined the group", "member", m.MemberID(), "generation", g.id, "partitions", len(g.partitions), "session", a.sessionTimeout)
+	}
+}
+
+// explain adds the remedy to a refusal that has one.
+func (m *Member) explain(err error) error {
+	switch code, _ := errors.AsType[kafka.Code](err); code {
+	case kafka.InvalidSessionTimeout:
+		return fmt.Errorf("session.timeout.ms=%d is outside the broker's group.min.session.timeout.ms and group.max.session.timeout.ms: %w", m.opts.SessionTimeout.Milliseconds(), err)
+	case kafka.InconsistentGroupProtocol:
+		return fmt.Errorf("the other members do not offer partition.assignment.strategy %v: %w", m.opts.Strategies, err)
+	case kafka.FencedInstanceID:
+		return fmt.Errorf("another process has joined with group.instance.id=%s, and this one waits until that has gone; give each its own: %w", m.opts.InstanceID, err)
+	}
+	return err
+}
+
+// joinAndSync also returns when it sent the SyncGroup, and whether a static
+// member has come back to an assignment that no longer fits.
+func (m *Member) joinAndSync(ctx context.Context, d *driver, a *attempt) (g *generation, sent time.Time, incomplete bool, err error) {
+	v, own, err := m.prepare(ctx, a)
+	if err != nil {
+		return nil, sent, false, err
+	}
+	joined, err := m.sendJoin(ctx, d, a, own)
+	if err != nil {
+		return nil, sent, false, err
+	}
+	var plan map[string][]byte
+	leads := joined.LeaderID == joined.MemberID
+	if leads {
+		if plan, err = m.lead(ctx, joined, v); err != nil {
+			return nil, sent, false, err
+		}
+	}
+	as := a.as
+	as.ID, as.Generation = joined.MemberID, joined.Generation
+	sent = time.Now()
+	data, err := m.cluster.SyncGroup(ctx, as, plan, a.rebalanceTimeout)
+	if errors.Is(err, kafka.UnknownServerError) {
+		err = blameSize(err, joined, plan, len(own.encode(joined.Protocol)))
+	}
+	if err != nil {
+		return nil, sent, false, err
+	}
+	partitions, news, err := decodeAssignment(data, own.topics)
+	if err != nil {
+		return nil, sent, false, err
+	}
+	m.mu.Lock()
+	m.baseline.lower(news)
+	m.mu.Unlock()
+	incomplete = a.as.InstanceID != "" && a.as.ID == "" && !leads && !m.stillFits(ctx, v, partitions)
+	return &generation{id: joined.Generation, view: v, partitions: partitions}, sent, incomplete, nil
+}
+
+// prepare looks at the topics, and returns what to tell the leader.
+func (m *Member) prepare(ctx context.Context, a *attempt) (view, subscriber, error) {
+	m.mu.Lock()
+	sub, last, hasRead := m.sub, m.last, m.hasRead
+	m.mu.Unlock()
+	v, err := m.readTopics(ctx, sub, nil)
+	if err != nil {
+		return v, subscriber{}, err
+	}
+	if permanent(v.fault) && !hasRead {
+		return v, subscriber{}, v.fault
+	}
+	m.noteTopics(ctx, v.fault, false)
+	own := subscriber{
+		topics: v.topics(), rack: m.opts.Rack, owned: a.owned, generation: a.as.Generation,
+		note: note{Baseline: m.updateBaseline(v), UserData: m.opts.UserData, After: max(a.as.Generation, 0)},
+	}
+	if last != nil {
+		own.previous, own.previousGeneration = last.partitions, last.id
+	}
+	return v, own, nil
+}
+
+func (m *Member) sendJoin(ctx context.Context, d *driver, a *attempt, own subscriber) (joined broker.Joined, err error) {
+	features, err := m.cluster.GroupFeatures(ctx, m.opts.GroupID)
+	if err != nil {
+		return joined, err
+	}
+	static := a.as.InstanceID != ""
+	if static && !features.StaticMembers {
+		return joined, fmt.Errorf("%w: group.instance.id needs Kafka 2.3 or later", broker.ErrUnsupported)
+	}
+	req := broker.JoinRequest{GroupMember: a.as, SessionTimeout: a.sessionTimeout, RebalanceTimeout: a.rebalanceTimeout, ProtocolType: protocolType}
+	for _, name := range m.opts.Strategies {
+		req.Protocols = append(req.Protocols, broker.GroupProtocol{Name: name, Metadata: own.encode(name)})
+	}
+	if a.as.ID == "" && !static {
+		joined, err = m.joinAsNewcomer(ctx, d, req, features)
+	} else {
+		joined, err = m.cluster.JoinGroup(ctx, req)
+	}
+	m.update(func(now time.Time) {
+		if err == nil {
+			m.state.joined(now, a.number, joined.MemberID, joined.Generation, features)
+		}
+		if m.state.named(joined.MemberID); err == nil && !m.state.attempting(a.number) {
+			err = context.Canceled
+		}
+	})
+	return joined, err
 }
 
 // lead works out everyone's assignment, and adds the group's topics to v.
-func (m *Member) lead(ctx context.Context, joined *sarama.JoinGroupResponse, v view) ([]sarama.SyncGroupRequestAssignment, error) {
-	assign := assignors[joined.GroupProtocol]
+func (m *Member) lead(ctx context.Context, joined broker.Joined, v view) (map[string][]byte, error) {
+	assign := assignors[joined.Protocol]
 	if assign == nil {
-		return nil, fmt.Errorf("the coordinator chose the strategy %q, which we did not offer", joined.GroupProtocol)
+		return nil, fmt.Errorf("the coordinator chose the strategy %q, which we did not offer", joined.Protocol)
 	}
-	members, notes, oldest := map[string][]string{}, map[string]note{}, baseline{}
-	for _, member := range joined.Members {
-		topics, n, err := decodeSubscription(member.Metadata)
+	members, oldest := make([]subscriber, len(joined.Members)), baseline{}
+	for i, member := range joined.Members {
+		s, err := decodeSubscription(joined.Protocol, member.Metadata)
 		if err != nil {
-			m.events.Report(fmt.Errorf("member %s of group %q gets no partitions: %w", member.MemberId, m.opts.GroupID, err))
+			m.events.Problems.Tell(problem.Problem{Kind: problem.Notice, Err: fmt.Errorf("member %s of group %q gets no partitions: %w", member.ID, m.opts.GroupID, err)})
 		}
-		members[member.MemberId], notes[member.MemberId] = topics, n
-		for _, topic := range topics {
+		s.id, s.instanceID = member.ID, member.InstanceID
+		members[i] = s
+		for _, topic := range s.topics {
 			if _, ok := oldest[topic]; !ok {
 				oldest[topic] = math.MaxInt32
 			}
 		}
-		oldest.lower(n.Baseline)
+		oldest.lower(s.note.Baseline)
 	}
 	topics := slices.AppendSeq([]string{}, maps.Keys(oldest))
 	meta, err := m.cluster.Metadata(ctx, topics)
@@ -139,37 +186,48 @@ func (m *Member) lead(ctx context.Context, joined *sarama.JoinGroupResponse, v v
 	for _, topic := range topics {
 		v.counts[topic] = len(meta.Partitions[topic])
 	}
-	shares := assign(members, meta.Partitions)
-	var plan []sarama.SyncGroupRequestAssignment
-	for id, n := range notes {
-		var userData []byte
-		// Only news is sent: while any assignment has user data, Kafka 4 turns
-		// away consumers with group.protocol=consumer.
-		lowered := maps.Clone(n.Baseline)
-		if lowered.lower(oldest); !maps.Equal(lowered, n.Baseline) {
-			userData = note{Baseline: lowered}.encode()
-		}
-		plan = append(plan, sarama.SyncGroupRequestAssignment{MemberId: id, Assignment: encodeAssignment(shares[id], userData)})
+	slices.SortFunc(members, compareSubscribers)
+	plan := make(map[string][]byte, len(members))
+	for i, partitions := range assign(members, meta.Partitions) {
+		plan[members[i].id] = encodeAssignment(partitions, members[i].news(oldest))
 	}
 	return plan, nil
 }
 
-func (m *Member) sendSync(ctx context.Context, joined *sarama.JoinGroupResponse, plan []sarama.SyncGroupRequestAssignment) (assignment []byte, sent time.Time, err error) {
-	err = m.cluster.TryCoordinator(ctx, m.opts.GroupID, m.opts.RebalanceTimeout, func(conn *broker.Conn) error {
-		version, err := conn.Pick(kmsg.SyncGroup, 2)
-		if err != nil {
-			return err
+// blameSize names the limit on a group's size, if the group may have reached it.
+func blameSize(err error, joined broker.Joined, plan map[string][]byte, ownSize int) error {
+	total := 0
+	for _, member := range joined.Members {
+		total += len(member.Metadata) + len(plan[member.ID])
+	}
+	size := fmt.Sprintf("each member that lists these topics adds %d bytes", ownSize)
+	if total > 0 {
+		size = fmt.Sprintf("its %d members take %d bytes", len(joined.Members), total)
+	}
+	limit := "all subscriptions and assignments must fit one message of " + broker.OffsetsTopic +
+		" (max.message.bytes, 1 MB by default); raise that, or use fewer members or topics"
+	if total >= largeGroup || total == 0 && ownSize >= largeSubscription {
+		return fmt.Errorf("%w: %s, and %s: %w", errTooLarge, size, limit, err)
+	}
+	return fmt.Errorf("%w (if the group is too large: %s, and %s)", err, size, limit)
+}
+
+// stillFits reports whether the assignment that a static member has come back to
+// can stand. The coordinator hands it over without a rebalance, even if the
+// subscription has changed since, or the member was due to start one.
+func (m *Member) stillFits(ctx context.Context, v view, partitions []kafka.TopicPartition) bool {
+	if slices.ContainsFunc(partitions, func(tp kafka.TopicPartition) bool { return v.streams[tp.Topic] == 0 }) {
+		return false
+	}
+	d, err := Describe(ctx, m.cluster, m.opts.GroupID)
+	if err != nil || d.State != Stable {
+		return err == nil // a rebalance has begun, or the broker assigns and sees to it
+	}
+	assigned := map[string]int{}
+	for _, member := range d.Members {
+		for _, tp := range member.Partitions {
+			assigned[tp.Topic]++
 		}
-		sent = time.Now()
-		resp, err := conn.SyncGroup(&sarama.SyncGroupRequest{
-			Version: version, GroupId: m.opts.GroupID, GenerationId: joined.GenerationId,
-			MemberId: joined.MemberId, GroupAssignments: plan,
-		})
-		if err != nil {
-			return err
-		}
-		assignment = resp.MemberAssignment
-		return broker.CodeError(resp.Err)
-	})
-	return assignment, sent, err
+	}
+	return !slices.ContainsFunc(v.topics(), func(topic string) bool { return assigned[topic] < v.counts[topic] })
 }

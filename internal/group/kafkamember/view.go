@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
-	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
+
+// troubledInterval is the longest between two looks at a topic that has a fault.
+const troubledInterval = 5 * time.Second
 
 var errFilter = errors.New("the topic filter failed")
 
@@ -22,111 +26,13 @@ type view struct {
 	// streams has the stream count of each topic that sub covers.
 	streams map[string]int
 	// counts has the number of partitions of those topics and, for the leader,
-	// of all topics in the group.
+	// of all topics in the group. It lacks those that were not described.
 	counts map[string]int
+	// fault is why a covered topic cannot be read, a permanent cause if there is one.
+	fault error
 }
 
 func (v view) topics() []string { return slices.Sorted(maps.Keys(v.streams)) }
-
-func (v view) partitions() (total int) {
-	for _, count := range v.counts {
-		total += count
-	}
-	return total
-}
-
-// look reads the metadata of the topics that sub covers, and of others.
-func (m *Member) look(ctx context.Context, sub *group.Subscription, others []string) (view, *broker.Metadata, error) {
-	var names []string // nil means all
-	if sub.Pattern == group.Static {
-		names = slices.AppendSeq(append([]string{}, others...), maps.Keys(sub.Streams))
-		slices.Sort(names)
-		names = slices.Compact(names)
-	}
-	meta, err := m.cluster.Metadata(ctx, names)
-	if err != nil {
-		return view{}, nil, err
-	}
-	existing := slices.AppendSeq(slices.Collect(maps.Keys(meta.Partitions)), maps.Keys(meta.Errors))
-	streams, err := topicfilter.Expand(*sub, existing, m.opts.ExcludeInternal)
-	if err != nil {
-		return view{}, nil, fmt.Errorf("%w: %w", errFilter, err)
-	}
-	v := view{sub: sub, streams: streams, counts: map[string]int{}}
-	for _, topic := range append(v.topics(), others...) {
-		if meta.Errors[topic] == nil {
-			v.counts[topic] = len(meta.Partitions[topic])
-		}
-	}
-	return v, meta, nil
-}
-
-// refusal returns the error of a covered topic that cannot be read as things are.
-func (v view) refusal(meta *broker.Metadata) error {
-	for _, topic := range v.topics() {
-		if err := meta.Errors[topic]; err != nil && hopeless(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// absence names a covered topic that does not exist.
-func (v view) absence() error {
-	for _, topic := range v.topics() {
-		if count, described := v.counts[topic]; described && count == 0 {
-			return fmt.Errorf("topic %s does not exist; waiting for it", topic)
-		}
-	}
-	return nil
-}
-
-// survey brings the baseline up to date with a view.
-func (m *Member) survey(v view) baseline {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	next := baseline{}
-	for topic := range v.streams {
-		count, described := v.counts[topic]
-		old, known := m.baseline[topic]
-		switch {
-		case known && described:
-			next[topic] = min(old, int32(count)) // fewer means that it was deleted
-		case known:
-			next[topic] = old
-		case v.sub == m.surveyed && v.sub.Pattern != group.Static:
-			next[topic] = 0 // it has appeared under a running wildcard
-		case described:
-			next[topic] = int32(count)
-		}
-	}
-	m.baseline, m.surveyed = next, v.sub
-	return maps.Clone(next)
-}
-
-// watch revokes a generation when the metadata that it rests on has changed.
-func (m *Member) watch(g *generation) {
-	trouble := m.newTrouble("read the topics of")
-	watched := slices.Collect(maps.Keys(g.view.counts))
-	for retry.Sleep(g.open, m.opts.MetadataInterval) {
-		now, meta, err := m.look(g.open, g.view.sub, watched)
-		if g.revoked() {
-			return
-		}
-		if err == nil {
-			if topic, changed := g.view.differs(now); changed {
-				m.revoke(g, "the partitions of "+topic+" have changed")
-				return
-			}
-			err = cmp.Or(now.refusal(meta), now.absence())
-		}
-		if err != nil {
-			trouble.note(err)
-		} else {
-			trouble.clear()
-		}
-	}
-}
 
 // differs names a topic that has appeared, gone or changed in size.
 func (v view) differs(now view) (string, bool) {
@@ -136,4 +42,79 @@ func (v view) differs(now view) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// readTopics reads the metadata of the topics that sub covers, and of others.
+func (m *Member) readTopics(ctx context.Context, sub *group.Subscription, others []string) (view, error) {
+	var names []string // nil means all
+	if sub.Pattern == group.Static {
+		names = slices.AppendSeq(append([]string{}, others...), maps.Keys(sub.Streams))
+		slices.Sort(names)
+		names = slices.Compact(names)
+	}
+	meta, err := m.cluster.Metadata(ctx, names)
+	if err != nil {
+		return view{}, err
+	}
+	existing := slices.AppendSeq(slices.Collect(maps.Keys(meta.Partitions)), maps.Keys(meta.Errors))
+	streams, err := topicfilter.Expand(*sub, existing, m.opts.ExcludeInternal)
+	if err != nil {
+		return view{}, fmt.Errorf("%w: %w", errFilter, err)
+	}
+	v := view{sub: sub, streams: streams, counts: map[string]int{}}
+	for _, topic := range append(v.topics(), others...) {
+		if meta.Errors[topic] == nil {
+			v.counts[topic] = len(meta.Partitions[topic])
+		}
+	}
+	for _, topic := range v.topics() {
+		switch err := meta.Errors[topic]; {
+		case permanent(err) && !permanent(v.fault):
+			v.fault = err
+		case v.fault == nil && v.counts[topic] == 0:
+			v.fault = cmp.Or(err, fmt.Errorf("topic %s does not exist; waiting for it", topic))
+		}
+	}
+	return v, nil
+}
+
+// watchTopics starts a rebalance when the metadata that the generation rests on
+// has changed, and reports topics that cannot be read.
+func (m *Member) watchTopics(ctx context.Context) {
+	looked := time.Now()
+	for retry.Sleep(ctx, min(m.opts.MetadataInterval, troubledInterval)) {
+		m.mu.Lock()
+		g := m.last
+		due := m.state.phase == stable && (m.topicTrouble.err != nil || time.Since(looked) >= m.opts.MetadataInterval)
+		m.mu.Unlock()
+		if !due {
+			continue
+		}
+		looked = time.Now()
+		v, err := m.readTopics(ctx, g.view.sub, slices.Collect(maps.Keys(g.view.counts)))
+		topic, changed := g.view.differs(v)
+		if !changed {
+			m.noteTopics(ctx, cmp.Or(err, v.fault), true)
+			continue
+		}
+		m.update(func(now time.Time) {
+			if m.last == g && m.state.phase == stable {
+				m.state.rebalance(now, "the partitions of "+topic+" have changed")
+			}
+		})
+	}
+}
+
+// noteTopics takes the outcome of a look at the topics. Only a second look may
+// raise a problem: a topic is often created just after its readers start.
+func (m *Member) noteTopics(ctx context.Context, fault error, mayRaise bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ctx.Err() != nil || m.state.phase == out {
+		return
+	}
+	now := time.Now()
+	if m.topicTrouble.note(now, fault); mayRaise || fault == nil {
+		m.events.Problems.Raise(problemPrefix+"topics", m.topicTrouble.problem(now, problem.Topic, "read the topics of", m.opts.GroupID))
+	}
 }

@@ -26,13 +26,25 @@ func (d Dual) Expires() bool { return d.Kafka.Expires() || d.ZooKeeper.Expires()
 func (d Dual) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
 	stored := d.Kafka.Read(ctx, partitions)
 	for tp, b := range d.ZooKeeper.Read(ctx, partitions) {
-		switch a := stored[tp]; {
-		case a.Err != nil:
-		case b.Err != nil, b.Found && (!a.Found || b.Offset > a.Offset):
-			stored[tp] = b
-		}
+		stored[tp] = larger(stored[tp], b)
 	}
 	return stored
+}
+
+func larger(inKafka, inZooKeeper group.Stored) group.Stored {
+	switch {
+	case inKafka.Err != nil:
+		return inKafka
+	case inZooKeeper.Err != nil, inZooKeeper.Found && (!inKafka.Found || inZooKeeper.Offset > inKafka.Offset):
+		return inZooKeeper
+	case !inKafka.Found:
+		return group.Stored{Vanished: inKafka.Vanished || inZooKeeper.Vanished}
+	case inKafka.Landmark == kafka.Landmark{} && inZooKeeper.Found:
+		// A sealed offset has no landmark, nor has a JVM member's. ZooKeeper's tells
+		// of the same log, or of an earlier one, and then messages only repeat.
+		inKafka.Landmark = inZooKeeper.Landmark
+	}
+	return inKafka
 }
 
 // Commit writes to Kafka, and then to ZooKeeper what Kafka has accepted.

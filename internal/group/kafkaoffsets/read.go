@@ -1,10 +1,10 @@
 // Package kafkaoffsets keeps a group's offsets in Kafka's offsets topic, on
-// brokers from 0.8.2 on. Store and Dual serve a member; Read, ReadAll and Write
-// serve operator tools.
+// brokers from 0.8.2 on. MemberStore serves a member under the coordinator, and
+// OutsideStore and Dual one in ZooKeeper. Read, ReadAll and Write serve tools.
 //
 // No failure is silent: an offset that is not known to be written has an error,
-// and one that could not be read is never reported as absent. Every call gives
-// up after the Cluster's Timeout per request.
+// and one that could not be read is never reported as absent. Many offsets go in
+// several requests, and a timeout bounds the wait for each, not for all.
 package kafkaoffsets
 
 import (
@@ -13,33 +13,42 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
-// Entry is what the brokers keep for one partition.
-type Entry struct {
-	Offset   int64
-	Metadata string
-}
+// readBatch is how many partitions one request asks about.
+const readBatch = 2000
 
 // Read returns a group's offsets for a tool that only looks: it does not make
 // the brokers create their offsets topic, and does not wait for open
 // transactions. It leaves out partitions that have no offset or do not exist.
 // Offsets returned beside an error are good.
 func Read(ctx context.Context, cluster *broker.Cluster, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
-	return look(ctx, cluster, groupID, query{partitions: partitions})
+	if known, err := cluster.MayKnowGroup(ctx, groupID); !known {
+		return map[kafka.TopicPartition]int64{}, err
+	}
+	entries, err := Inspect(ctx, cluster, groupID, partitions)
+	return offsetsOf(entries), err
 }
 
 // ReadAll is Read for every partition. Brokers before 0.10.2 cannot list a
 // group's offsets, so there it asks about all partitions that exist.
 func ReadAll(ctx context.Context, cluster *broker.Cluster, groupID string) (map[kafka.TopicPartition]int64, error) {
-	offsets, err := look(ctx, cluster, groupID, query{all: true})
-	if !errors.Is(err, errCannotList) {
-		return offsets, err
+	if known, err := cluster.MayKnowGroup(ctx, groupID); !known {
+		return map[kafka.TopicPartition]int64{}, err
+	}
+	var listed map[kafka.TopicPartition]broker.GroupOffset
+	err := cluster.OnCoordinator(ctx, groupID, func(conn *broker.Conn) (err error) {
+		listed, err = conn.ListGroupOffsets(groupID)
+		return err
+	})
+	switch {
+	case err == nil:
+		entries, err := entriesOf(groupID, listed)
+		return offsetsOf(entries), err
+	case !errors.Is(err, broker.ErrCannotListOffsets):
+		return map[kafka.TopicPartition]int64{}, readError(groupID, err)
 	}
 	m, err := cluster.Metadata(ctx, nil)
 	if err != nil {
@@ -51,16 +60,62 @@ func ReadAll(ctx context.Context, cluster *broker.Cluster, groupID string) (map[
 			partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: id})
 		}
 	}
-	entries, err := query{partitions: partitions}.run(ctx, cluster, groupID)
+	entries, err := Inspect(ctx, cluster, groupID, partitions)
 	return offsetsOf(entries), errors.Join(err, m.Err())
 }
 
-func look(ctx context.Context, cluster *broker.Cluster, groupID string, q query) (map[kafka.TopicPartition]int64, error) {
-	if known, err := cluster.MayKnowGroup(ctx, groupID); !known {
-		return map[kafka.TopicPartition]int64{}, err
+// Inspect returns offsets with their metadata, and entries that have metadata
+// and no offset. Entries returned beside an error are good.
+func Inspect(ctx context.Context, cluster *broker.Cluster, groupID string, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Entry, error) {
+	results, err := fetch(ctx, cluster, groupID, partitions, false)
+	entries, refusals := entriesOf(groupID, results)
+	if err != nil {
+		return entries, readError(groupID, err)
 	}
-	entries, err := q.run(ctx, cluster, groupID)
-	return offsetsOf(entries), err
+	return entries, refusals
+}
+
+// fetch returns the coordinator's final word on each partition, and the reason
+// if it has none on some. With stable it waits for open transactions.
+func fetch(ctx context.Context, cluster *broker.Cluster, groupID string, partitions []kafka.TopicPartition, stable bool) (map[kafka.TopicPartition]broker.GroupOffset, error) {
+	results := make(map[kafka.TopicPartition]broker.GroupOffset, len(partitions))
+	for open := range slices.Chunk(slices.Compact(slices.SortedFunc(slices.Values(partitions), kafka.Compare)), readBatch) {
+		err := cluster.OnCoordinator(ctx, groupID, func(conn *broker.Conn) (reason error) {
+			answers, err := conn.GroupOffsets(groupID, open, stable)
+			if err != nil {
+				return err
+			}
+			open = slices.DeleteFunc(open, func(tp kafka.TopicPartition) bool {
+				if err := answers[tp].Err; broker.Transient(err) {
+					reason = fmt.Errorf("%s: %w", tp, err)
+					return false
+				}
+				results[tp] = answers[tp]
+				return true
+			})
+			return reason
+		})
+		if err != nil {
+			return results, err
+		}
+	}
+	return results, nil
+}
+
+// entriesOf leaves out partitions that have nothing or do not exist.
+func entriesOf(groupID string, results map[kafka.TopicPartition]broker.GroupOffset) (map[kafka.TopicPartition]Entry, error) {
+	entries := make(map[kafka.TopicPartition]Entry, len(results))
+	var refusals []error
+	for _, tp := range kafka.Sorted(results) {
+		switch result := results[tp]; {
+		case errors.Is(result.Err, kafka.UnknownTopicOrPartition):
+		case result.Err != nil:
+			refusals = append(refusals, fmt.Errorf("%s: %w", tp, result.Err))
+		case result.Offset >= 0, result.Metadata != "":
+			entries[tp] = decode(result)
+		}
+	}
+	return entries, readError(groupID, broker.Summary(refusals))
 }
 
 func offsetsOf(entries map[kafka.TopicPartition]Entry) map[kafka.TopicPartition]int64 {
@@ -73,95 +128,9 @@ func offsetsOf(entries map[kafka.TopicPartition]Entry) map[kafka.TopicPartition]
 	return offsets
 }
 
-var (
-	errCannotList = fmt.Errorf("%w: listing a group's offsets needs Kafka 0.10.2", broker.ErrUnsupported)
-	errLeftOut    = errors.New("the coordinator left the partition out of its answer")
-)
-
-// query is one OffsetFetch.
-type query struct {
-	partitions []kafka.TopicPartition
-	all        bool
-	// resume says that reading will start from the answer. It then waits for
-	// open transactions, and does not take "unknown partition" for "no offset":
-	// a coordinator may not have heard of the partition yet.
-	resume bool
-	// blanks asks also for entries that have metadata and no offset.
-	blanks bool
-}
-
-func (q query) run(ctx context.Context, cluster *broker.Cluster, groupID string) (map[kafka.TopicPartition]Entry, error) {
-	entries := make(map[kafka.TopicPartition]Entry, len(q.partitions))
-	if len(q.partitions) == 0 && !q.all {
-		return entries, nil
-	}
-	var failures []error
-	err := cluster.OnCoordinator(ctx, groupID, func(conn *broker.Conn) error {
-		resp, err := q.send(conn, groupID)
-		if err != nil {
-			return err
-		}
-		failures = q.collect(resp, entries)
-		if i := slices.IndexFunc(failures, broker.Transient); i >= 0 {
-			return failures[i]
-		}
-		return nil
-	})
+func readError(groupID string, err error) error {
 	if err == nil {
-		err = broker.Summary(failures)
+		return nil
 	}
-	if err != nil {
-		return entries, fmt.Errorf("read the offsets of group %q from Kafka: %w", groupID, err)
-	}
-	return entries, nil
-}
-
-func (q query) send(conn *broker.Conn, groupID string) (*sarama.OffsetFetchResponse, error) {
-	version, err := conn.Pick(kmsg.OffsetFetch, 7)
-	switch {
-	case err != nil:
-		return nil, err
-	case version < 1: // version 0 reads ZooKeeper
-		return nil, fmt.Errorf("%w: offsets in Kafka need 0.8.2", broker.ErrUnsupported)
-	case version < 2 && q.all:
-		return nil, errCannotList
-	}
-	req := &sarama.OffsetFetchRequest{Version: version, ConsumerGroup: groupID, RequireStable: q.resume && version >= 7}
-	for _, tp := range q.partitions {
-		req.AddPartition(tp.Topic, tp.Partition)
-	}
-	resp, err := conn.FetchOffset(req)
-	if err != nil {
-		return nil, err
-	}
-	if resp.Err == sarama.ErrGroupIDNotFound {
-		resp = &sarama.OffsetFetchResponse{}
-		for _, tp := range q.partitions {
-			resp.AddBlock(tp.Topic, tp.Partition, &sarama.OffsetFetchResponseBlock{Offset: -1})
-		}
-	}
-	return resp, broker.CodeError(resp.Err)
-}
-
-func (q query) collect(resp *sarama.OffsetFetchResponse, entries map[kafka.TopicPartition]Entry) (failures []error) {
-	partitions := q.partitions
-	if q.all {
-		for topic, blocks := range resp.Blocks {
-			for id := range blocks {
-				partitions = append(partitions, kafka.TopicPartition{Topic: topic, Partition: id})
-			}
-		}
-	}
-	for _, tp := range partitions {
-		switch block := resp.GetBlock(tp.Topic, tp.Partition); {
-		case block == nil:
-			failures = append(failures, fmt.Errorf("%s: %w", tp, errLeftOut))
-		case block.Err == sarama.ErrUnknownTopicOrPartition && !q.resume:
-		case block.Err != sarama.ErrNoError:
-			failures = append(failures, fmt.Errorf("%s: %w", tp, broker.CodeError(block.Err)))
-		case block.Offset >= 0, q.blanks && block.Metadata != "":
-			entries[tp] = Entry{Offset: block.Offset, Metadata: block.Metadata}
-		}
-	}
-	return failures
+	return fmt.Errorf("read the offsets of group %q from Kafka: %w", groupID, err)
 }

@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
-
-	"github.com/IBM/sarama"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
@@ -15,38 +14,15 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-// ErrLeaseLapsed holds back a commit that nothing would fence. The claim may
-// still be good, so the commit can be tried again.
-var ErrLeaseLapsed = errors.New("not sent, because this member is out of touch with ZooKeeper and may have been replaced")
-
 // newPartitionAttempts gives an old coordinator about 0.3 s to hear of a
 // partition that ZooKeeper already shows.
 const newPartitionAttempts = 5
 
-// Member is a membership under the coordinator, as the Store needs it.
-type Member interface {
-	// MemberID must not change while any claim is not lost.
-	MemberID() string
-	// Metadata is the text to store beside an offset of topic.
-	Metadata(topic string) string
-	// Refused says that the coordinator no longer accepts a claim's generation.
-	Refused(*group.Claim)
-}
-
-// Options describes a Store.
+// Options describes a store.
 type Options struct {
 	GroupID string
-	// Member is the membership under the coordinator, which fences commits by
-	// generation.
-	//
-	// Nil stands for membership in ZooKeeper, of which the coordinator knows
-	// nothing. The only fence is then on our side: nothing is sent for a claim
-	// that is lost or whose lease has lapsed. A request that is delayed on its
-	// way can still land after the next owner's.
-	Member Member
-	// Sealed, if set, says whether commits without a Member carry the Seal.
-	Sealed func() bool
-	// Timeout bounds a read, and each attempt to commit. Zero means the Cluster's.
+	// Timeout bounds the coordinator's silence, in a read and in each attempt to
+	// commit. Zero means the Cluster's.
 	Timeout time.Duration
 	// A commit that finds the coordinator unreachable, loading or elsewhere is
 	// tried Retries more times, Backoff apart.
@@ -54,95 +30,108 @@ type Options struct {
 	Backoff time.Duration
 }
 
-// Store is a group.Store on the offsets topic.
-type Store struct {
+// store is what MemberStore and OutsideStore have in common.
+type store struct {
 	cluster *broker.Cluster
 	opts    Options
+
+	mu sync.Mutex
+	// had lists the partitions that this process has known to have an offset.
+	had map[kafka.TopicPartition]bool
 }
 
-var _ group.Store = (*Store)(nil)
-
-// NewStore does no I/O.
-func NewStore(cluster *broker.Cluster, opts Options) *Store {
+func newStore(cluster *broker.Cluster, opts Options) *store {
 	opts.Timeout = cmp.Or(opts.Timeout, cluster.Timeout())
-	return &Store{cluster: cluster, opts: opts}
+	return &store{cluster: cluster, opts: opts, had: map[kafka.TopicPartition]bool{}}
 }
 
 // Expires reports true: brokers drop offsets after offsets.retention.minutes.
-func (s *Store) Expires() bool { return true }
+func (s *store) Expires() bool { return true }
 
-// Read returns the stored offsets.
-func (s *Store) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
-	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
+// read has a result for every partition. Reading will start from it, so it waits
+// for open transactions, and does not take "unknown partition" for "no offset":
+// a coordinator may not have heard of the partition yet.
+func (s *store) read(ctx context.Context, partitions []kafka.TopicPartition) (stored map[kafka.TopicPartition]group.Stored, sealed bool) {
+	ctx, cancel := retry.WithSilenceTimeout(ctx, s.opts.Timeout)
 	defer cancel()
+	stored = make(map[kafka.TopicPartition]group.Stored, len(partitions))
 	var backoff retry.Backoff
 	for attempt := 1; ; attempt++ {
-		entries, err := query{partitions: partitions, resume: true, blanks: true}.run(ctx, s.cluster, s.opts.GroupID)
-		if s.opts.Member != nil && Sealed(entries) {
-			return group.Unread(partitions, ErrSealed)
-		}
-		if !errors.Is(err, sarama.ErrUnknownTopicOrPartition) || attempt == newPartitionAttempts || !backoff.Wait(ctx) {
-			stored := group.Unread(partitions, err)
-			for tp, offset := range offsetsOf(entries) {
-				stored[tp] = group.Stored{Position: kafka.Position{Offset: offset}, Found: true}
+		results, err := fetch(ctx, s.cluster, s.opts.GroupID, partitions, true)
+		unanswered := readError(s.opts.GroupID, err)
+		var unknown []kafka.TopicPartition
+		for _, tp := range partitions {
+			switch result, answered := results[tp]; {
+			case !answered:
+				stored[tp] = group.Stored{Err: unanswered}
+			case result.Err != nil:
+				stored[tp] = group.Stored{Err: readError(s.opts.GroupID, fmt.Errorf("%s: %w", tp, result.Err))}
+				if errors.Is(result.Err, kafka.UnknownTopicOrPartition) {
+					unknown = append(unknown, tp)
+				}
+			case result.Offset < 0:
+				stored[tp] = group.Stored{Vanished: s.hadOffset(tp)}
+			default:
+				stored[tp] = group.Stored{Position: kafka.Position{Offset: result.Offset, Landmark: decode(result).Landmark}, Found: true}
+				s.noteOffset(tp)
 			}
-			return stored
+			sealed = sealed || results[tp].Metadata == Seal
+		}
+		if partitions = unknown; len(unknown) == 0 || attempt == newPartitionAttempts || !backoff.Wait(ctx) {
+			return stored, sealed
 		}
 	}
 }
 
-// Commit writes offsets and returns the reason for each that is not known to
-// be written.
-func (s *Store) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+func (s *store) hadOffset(tp kafka.TopicPartition) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.had[tp]
+}
+
+func (s *store) noteOffset(tp kafka.TopicPartition) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.had[tp] = true
+}
+
+// commit writes offsets in the name of author. Just before it sends one, it asks
+// whether the claim is lost and, with needsLease, whether its lease is valid.
+func (s *store) commit(ctx context.Context, author broker.GroupMember, offsets map[*group.Claim]kafka.Position, metadata func(topic string) string, needsLease bool) map[*group.Claim]error {
 	failed := map[*group.Claim]error{}
-	byAuthor := map[author]map[kafka.TopicPartition]*group.Claim{}
-	for claim := range offsets {
-		who := outsider
-		if s.opts.Member != nil {
-			// Read before Lost: a claim that is not lost after this belongs to it.
-			who = author{generation: claim.Epoch, memberID: s.opts.Member.MemberID()}
-		}
-		if claim.Lost() {
+	claims := make(map[kafka.TopicPartition]*group.Claim, len(offsets))
+	w := write{author: author, entries: make(map[kafka.TopicPartition]Entry, len(offsets))}
+	for claim, at := range offsets {
+		if claim.Lost() { // and so not in the way of a later claim to its partition
 			failed[claim] = group.ErrNotOwner
 			continue
 		}
-		if byAuthor[who] == nil {
-			byAuthor[who] = map[kafka.TopicPartition]*group.Claim{}
-		}
-		byAuthor[who][claim.TopicPartition] = claim
+		claims[claim.TopicPartition] = claim
+		w.entries[claim.TopicPartition] = Entry{Offset: at.Offset, Metadata: metadata(claim.Topic), Landmark: at.Landmark}
 	}
-	deliver := func(send func(*broker.Conn) error) error { return s.deliver(ctx, send) }
-	for who, claims := range byAuthor {
-		w := write{
-			groupID: s.opts.GroupID, author: who,
-			entries: make(map[kafka.TopicPartition]Entry, len(claims)),
-			allow:   func(tp kafka.TopicPartition) error { return s.allow(claims[tp]) },
+	w.allow = func(tp kafka.TopicPartition) error {
+		switch claim := claims[tp]; {
+		case claim.Lost():
+			return group.ErrNotOwner
+		case needsLease && !claim.Lease().Valid():
+			return ErrLeaseLapsed
 		}
-		for tp, claim := range claims {
-			entry := Entry{Offset: offsets[claim].Offset}
-			if s.opts.Member != nil {
-				entry.Metadata = s.opts.Member.Metadata(tp.Topic)
-			} else if s.opts.Sealed != nil && s.opts.Sealed() {
-				entry.Metadata = Seal
-			}
-			w.entries[tp] = entry
-		}
-		for tp, err := range w.run(deliver) {
-			claim := claims[tp]
-			if s.opts.Member != nil && notMember(err) {
-				s.opts.Member.Refused(claim)
-				claim.Lose()
-				err = fmt.Errorf("%w: %w", group.ErrNotOwner, err)
-			}
+		return checkOffset(w.entries[tp].Offset)
+	}
+	refused := w.run(func(send func(*broker.Conn) error) error { return s.deliver(ctx, send) })
+	for tp, claim := range claims {
+		if err := refused[tp]; err != nil {
 			failed[claim] = err
+		} else {
+			s.noteOffset(tp)
 		}
 	}
 	return failed
 }
 
-func (s *Store) deliver(ctx context.Context, send func(*broker.Conn) error) error {
+func (s *store) deliver(ctx context.Context, send func(*broker.Conn) error) error {
 	for retries := s.opts.Retries; ; retries-- {
-		attempt, cancel := context.WithTimeout(ctx, s.opts.Timeout)
+		attempt, cancel := retry.WithSilenceTimeout(ctx, s.opts.Timeout)
 		err := s.cluster.TryCoordinator(attempt, s.opts.GroupID, 0, send)
 		cancel()
 		if !broker.Transient(err) || retries <= 0 || ctx.Err() != nil {
@@ -152,14 +141,4 @@ func (s *Store) deliver(ctx context.Context, send func(*broker.Conn) error) erro
 			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 	}
-}
-
-func (s *Store) allow(claim *group.Claim) error {
-	switch {
-	case claim.Lost():
-		return group.ErrNotOwner
-	case s.opts.Member == nil && !claim.Lease().Valid():
-		return ErrLeaseLapsed
-	}
-	return nil
 }

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
@@ -17,17 +14,14 @@ import (
 // the coordinator.
 var ErrGroupActive = errors.New("the group has members under Kafka's coordinator, which takes offsets only from them")
 
-// commitBatch keeps a commit, which the broker appends as one batch, under the
-// default limit of 1 MB even with the longest names.
-const commitBatch = 1000
-
-// author is who a commit comes from.
-type author struct {
-	generation int32
-	memberID   string
-}
-
-var outsider = author{generation: -1}
+const (
+	// batchBytes bounds one request as the broker stores it, which is as one
+	// batch of at most 1 MB by default. It is well below that, because on a slow
+	// link the time that a request takes to arrive looks like silence.
+	batchBytes = 128 << 10
+	// recordOverhead is the most that the broker stores beside an offset's texts.
+	recordOverhead = 80
+)
 
 // Write stores offsets from outside the group, and returns the reason for each
 // that is not known to be written. The coordinator refuses it while the group
@@ -37,101 +31,128 @@ func Write(ctx context.Context, cluster *broker.Cluster, groupID string, offsets
 	for tp, offset := range offsets {
 		entries[tp] = Entry{Offset: offset}
 	}
-	return write{groupID: groupID, entries: entries, allow: func(kafka.TopicPartition) error { return nil }}.fromOutside(ctx, cluster)
+	w := write{author: broker.Outsider(groupID), entries: entries, allow: func(tp kafka.TopicPartition) error { return checkOffset(offsets[tp]) }}
+	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
+}
+
+// Replace is Write for whole entries, in which None erases an offset. Nothing
+// is sent once allow returns an error.
+func Replace(ctx context.Context, cluster *broker.Cluster, groupID string, entries map[kafka.TopicPartition]Entry, allow func() error) map[kafka.TopicPartition]error {
+	w := write{author: broker.Outsider(groupID), entries: entries, allow: func(kafka.TopicPartition) error { return allow() }}
+	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
+}
+
+func checkOffset(offset int64) error {
+	if offset < 0 {
+		return fmt.Errorf("the offset %d is negative", offset)
+	}
+	return nil
 }
 
 // write is one commit by one author.
 type write struct {
-	groupID string
-	author
+	author  broker.GroupMember
 	entries map[kafka.TopicPartition]Entry
-	// erases lets negative offsets through.
-	erases bool
 	// allow is asked just before each sending.
 	allow func(kafka.TopicPartition) error
+
+	failed map[kafka.TopicPartition]error
+	// open lists, in order, the partitions that are neither written nor failed.
+	open []kafka.TopicPartition
+	// These two give way to a broker whose limits are below the defaults.
+	limit       int
+	noLandmarks bool
 }
 
-// fromOutside runs the write for someone who is not in the group.
-func (w write) fromOutside(ctx context.Context, cluster *broker.Cluster) map[kafka.TopicPartition]error {
-	w.author = outsider
-	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, w.groupID, send) })
-}
-
-// run leaves finding the coordinator, and trying again, to deliver.
-func (w write) run(deliver func(send func(*broker.Conn) error) error) map[kafka.TopicPartition]error {
-	failed := map[kafka.TopicPartition]error{}
-	var unreachable error // once one batch has given up, the rest do not wait too
-	for open := range slices.Chunk(kafka.Sorted(w.entries), commitBatch) {
-		if open = w.admit(open, failed); len(open) > 0 && unreachable == nil {
-			unreachable = deliver(func(conn *broker.Conn) (err error) {
-				open, err = w.send(conn, w.admit(open, failed), failed)
-				return err
-			})
-		}
-		for _, tp := range open {
-			failed[tp] = unreachable
+// run returns the reason for each entry that is not known to be written. It
+// leaves finding the coordinator, and trying again, to deliver.
+func (w *write) run(deliver func(send func(*broker.Conn) error) error) map[kafka.TopicPartition]error {
+	w.failed, w.limit = map[kafka.TopicPartition]error{}, batchBytes
+	for _, tp := range kafka.Sorted(w.entries) {
+		if w.allowed(tp) {
+			w.open = append(w.open, tp)
 		}
 	}
-	return failed
-}
-
-// admit drops the partitions that may not be sent.
-func (w write) admit(partitions []kafka.TopicPartition, failed map[kafka.TopicPartition]error) []kafka.TopicPartition {
-	return slices.DeleteFunc(partitions, func(tp kafka.TopicPartition) bool {
-		err := w.allow(tp)
-		if offset := w.entries[tp].Offset; err == nil && offset < 0 && !w.erases {
-			err = fmt.Errorf("the offset %d is negative", offset)
+	for len(w.open) > 0 {
+		if err := deliver(w.send); err != nil {
+			for _, tp := range w.open {
+				w.failed[tp] = err
+			}
+			break
 		}
-		if err != nil {
-			failed[tp] = err
-		}
-		return err != nil
-	})
-}
-
-// send notes final refusals in failed, and returns the partitions that are
-// still open, with the reason.
-func (w write) send(conn *broker.Conn, partitions []kafka.TopicPartition, failed map[kafka.TopicPartition]error) (open []kafka.TopicPartition, reason error) {
-	if len(partitions) == 0 {
-		return nil, nil
 	}
-	version, err := conn.Pick(kmsg.OffsetCommit, 7)
+	return w.failed
+}
+
+func (w *write) allowed(tp kafka.TopicPartition) bool {
+	err := w.allow(tp)
 	if err != nil {
-		return partitions, err
+		w.failed[tp] = err
 	}
-	const brokerDecides = -1
-	req := &sarama.OffsetCommitRequest{
-		Version: version, ConsumerGroup: w.groupID, RetentionTime: brokerDecides,
-		ConsumerGroupGeneration: w.generation, ConsumerID: w.memberID,
+	return err == nil
+}
+
+// send makes one request, and returns an error if it is worth repeating.
+func (w *write) send(conn *broker.Conn) (reason error) {
+	batch, retention := w.takeBatch()
+	if len(batch) == 0 {
+		return nil
 	}
-	var timestamp int64 // only version 1 has one
-	if version == 1 {
-		timestamp = brokerDecides
-	}
-	for _, tp := range partitions {
-		const noLeaderEpoch = -1
-		req.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, w.entries[tp].Offset, noLeaderEpoch, timestamp, w.entries[tp].Metadata)
-	}
-	resp, err := conn.CommitOffset(req)
+	refused, err := conn.CommitGroupOffsets(w.author, batch, retention)
 	if err != nil {
-		return partitions, err
+		w.open = append(kafka.Sorted(batch), w.open...)
+		return err
 	}
-	for _, tp := range partitions {
-		code, answered := resp.Errors[tp.Topic][tp.Partition]
-		switch err := broker.CodeError(code); {
-		case !answered:
-			failed[tp] = errLeftOut
+	var again []kafka.TopicPartition
+	for _, tp := range kafka.Sorted(batch) {
+		switch err := refused[tp]; {
+		case err == nil:
 		case broker.Transient(err):
-			open, reason = append(open, tp), err
-		case w.author == outsider && (notMember(err) || code == sarama.ErrRebalanceInProgress):
-			failed[tp] = ErrGroupActive
-		case err != nil:
-			failed[tp] = err
+			again, reason = append(again, tp), err
+		case errors.Is(err, kafka.InvalidCommitOffsetSize) && len(batch) > 1:
+			if again = append(again, tp); len(again) == 1 {
+				w.limit /= 2
+			}
+		case errors.Is(err, kafka.OffsetMetadataTooLarge) && batch[tp].Metadata != w.entries[tp].Metadata:
+			again, w.noLandmarks = append(again, tp), true
+		case w.author.Generation < 0 && fenced(err):
+			w.failed[tp] = ErrGroupActive
+		default:
+			w.failed[tp] = err
 		}
 	}
-	return open, reason
+	w.open = append(again, w.open...)
+	return reason
 }
 
-func notMember(err error) bool {
-	return errors.Is(err, sarama.ErrUnknownMemberId) || errors.Is(err, sarama.ErrIllegalGeneration)
+// takeBatch removes from open the offsets of the next request.
+func (w *write) takeBatch() (batch map[kafka.TopicPartition]broker.GroupOffset, retention time.Duration) {
+	batch = map[kafka.TopicPartition]broker.GroupOffset{}
+	for size := 0; len(w.open) > 0; w.open = w.open[1:] {
+		tp := w.open[0]
+		if !w.allowed(tp) {
+			continue
+		}
+		entry := w.entries[tp]
+		stored := entry.encode()
+		if w.noLandmarks {
+			stored.Metadata = entry.Metadata
+		}
+		if size += len(w.author.Group) + len(tp.Topic) + len(stored.Metadata) + recordOverhead; size > w.limit && len(batch) > 0 {
+			break
+		}
+		if batch[tp] = stored; entry.Metadata == Seal {
+			retention = sealRetention
+		}
+	}
+	return batch, retention
+}
+
+// fenced reports whether the coordinator refused a commit for its author's sake.
+func fenced(err error) bool {
+	switch code, _ := errors.AsType[kafka.Code](err); code {
+	case kafka.UnknownMemberID, kafka.IllegalGeneration, kafka.FencedInstanceID, kafka.RebalanceInProgress:
+		return true
+	}
+	return false
 }

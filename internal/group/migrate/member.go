@@ -97,7 +97,7 @@ func Open(ctx context.Context, storage znodes.Storage, opts zkmember.Options) (*
 func (m *Member) Start(sides Sides) {
 	opts := &sides.Coordinator
 	opts.SessionTimeout = min(max(m.opts.ZooKeeper.SessionTimeout, minSession), maxSession)
-	opts.HeartbeatInterval, opts.Brisk = maxHeartbeat, arrival
+	opts.HeartbeatInterval, opts.FastHeartbeatFor = maxHeartbeat, arrival
 	opts.UserData = []byte(feature + " " + m.opts.ConsumerID)
 	m.sides = sides
 	var life context.Context

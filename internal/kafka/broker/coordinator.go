@@ -2,14 +2,15 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"net"
+	"strconv"
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
@@ -90,7 +91,7 @@ func (c *Cluster) whileCoordinator(ctx context.Context, key coordinatorKey, node
 	watcher.Go(func() {
 		for retry.Sleep(ctx, recheckInterval) {
 			if now, err := c.findCoordinator(ctx, key); err == nil && now != node {
-				cancel(sarama.ErrNotCoordinatorForConsumer)
+				cancel(CodeError(kafka.NotCoordinator))
 			}
 		}
 	})
@@ -105,11 +106,11 @@ func Transient(err error) bool {
 	if err == nil || Fatal(err) || isAny(err, ErrClosed, ErrUnsupported) {
 		return false
 	}
-	if _, answered := errors.AsType[sarama.KError](err); !answered {
+	if !answered(err) {
 		return true
 	}
-	return isAny(err, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
-		sarama.ErrNotCoordinatorForConsumer, sarama.ErrRequestTimedOut, sarama.ErrUnstableOffsetCommit)
+	return isAny(err, kafka.CoordinatorLoadInProgress, kafka.CoordinatorNotAvailable,
+		kafka.NotCoordinator, kafka.RequestTimedOut, kafka.UnstableOffsetCommit)
 }
 
 // persist repeats try while it fails transiently, for up to the Timeout.
@@ -141,18 +142,16 @@ func (c *Cluster) findCoordinator(ctx context.Context, key coordinatorKey) (Node
 		if key.kind == Transaction && version == 0 {
 			return Node{}, fmt.Errorf("%w: transactions need Kafka 0.11", ErrUnsupported)
 		}
-		resp, err := conn.FindCoordinator(&sarama.FindCoordinatorRequest{
-			Version: version, CoordinatorKey: key.id, CoordinatorType: sarama.CoordinatorType(key.kind),
-		})
+		resp, err := Send[*kmsg.FindCoordinatorResponse](conn, &kmsg.FindCoordinatorRequest{CoordinatorKey: key.id, CoordinatorType: int8(key.kind)}, version)
 		switch {
 		case err != nil:
 			return Node{}, err
-		case resp.Err != sarama.ErrNoError:
-			return Node{}, CodeError(resp.Err)
-		case resp.Coordinator == nil || resp.Coordinator.ID() < 0:
-			return Node{}, sarama.ErrConsumerCoordinatorNotAvailable
+		case resp.ErrorCode != 0:
+			return Node{}, CodeError(resp.ErrorCode)
+		case resp.NodeID < 0:
+			return Node{}, CodeError(kafka.CoordinatorNotAvailable)
 		}
-		return Node{ID: resp.Coordinator.ID(), Addr: resp.Coordinator.Addr()}, nil
+		return Node{ID: resp.NodeID, Addr: net.JoinHostPort(resp.Host, strconv.Itoa(int(resp.Port)))}, nil
 	})
 	if err != nil {
 		return Node{}, fmt.Errorf("find the coordinator of %s %q: %w", key.kind, key.id, err)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -42,16 +41,15 @@ func (c *Cluster) Groups(ctx context.Context) (map[string]string, error) {
 
 func (c *Cluster) groupsOf(ctx context.Context, node Node) (groups map[string]string, err error) {
 	err = c.Call(ctx, node.Addr, func(conn *Conn) error {
-		version, err := conn.Pick(kmsg.ListGroups, 1)
+		resp, err := Send[*kmsg.ListGroupsResponse](conn, &kmsg.ListGroupsRequest{}, 1)
 		if err != nil {
 			return err
 		}
-		resp, err := conn.ListGroups(&sarama.ListGroupsRequest{Version: version})
-		if err != nil {
-			return err
+		groups = make(map[string]string, len(resp.Groups))
+		for _, g := range resp.Groups {
+			groups[g.Group] = g.ProtocolType
 		}
-		groups = resp.Groups
-		return CodeError(resp.Err)
+		return CodeError(resp.ErrorCode)
 	})
 	return groups, err
 }

@@ -1,0 +1,46 @@
+package kafkaoffsets
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+)
+
+// ErrLeaseLapsed holds back a commit that nothing would fence. The claim may
+// still be good, so the commit can be tried again.
+var ErrLeaseLapsed = errors.New("not sent, because this member is out of touch with ZooKeeper and may have been replaced")
+
+// OutsideStore is the group.Store of a member in ZooKeeper, of which the
+// coordinator knows nothing. The only fence is on our side: nothing is sent for
+// a claim that is lost or whose lease has lapsed. A request that is delayed on
+// its way can still land after the next owner's.
+type OutsideStore struct {
+	*store
+	sealed func() bool
+}
+
+var _ group.Store = (*OutsideStore)(nil)
+
+// NewOutsideStore does no I/O. Commits carry the Seal while sealed, which may be
+// nil, reports true.
+func NewOutsideStore(cluster *broker.Cluster, opts Options, sealed func() bool) *OutsideStore {
+	return &OutsideStore{newStore(cluster, opts), sealed}
+}
+
+// Read returns the stored positions.
+func (s *OutsideStore) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
+	stored, _ := s.read(ctx, partitions)
+	return stored
+}
+
+// Commit writes offsets and returns the reason for each that is not known to be written.
+func (s *OutsideStore) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+	metadata := ""
+	if s.sealed != nil && s.sealed() {
+		metadata = Seal
+	}
+	return s.commit(ctx, broker.Outsider(s.opts.GroupID), offsets, func(string) string { return metadata }, true)
+}
