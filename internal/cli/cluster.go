@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/zkconsumer/zkconsumer/internal/admin/topicadmin"
 	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -22,20 +26,36 @@ type clusterFlags struct {
 	commandConfig string
 	timeout       time.Duration
 
+	cmd              *cobra.Command
 	bootstrapAllowed bool
 	socketTimeout    time.Duration // if set, replaces socket.timeout.ms
+	// silence, if set, replaces --timeout by a limit on the servers' silence.
+	silence time.Duration
+	// loaded, if set, stands for --command-config. Its keys in taken are the
+	// command's own, and earn no warning.
+	loaded *config.Props
+	taken  map[string]bool
+	// keepZooKeeper makes --bootstrap-server add to the file's zookeeper.connect
+	// instead of replacing it, for a command that must see a group's members.
+	keepZooKeeper bool
+	// brokersOptional lets a command that only reads go on without the brokers.
+	brokersOptional bool
+	warned          bool // about the properties
 }
+
+const defaultTimeout = 30 * time.Second
 
 // register adds --zookeeper, --command-config and --timeout. Aliases are other
 // names for --zookeeper, such as "zkconnect".
 func (f *clusterFlags) register(cmd *cobra.Command, aliases ...string) {
+	f.cmd = cmd
 	flags := cmd.Flags()
 	flags.StringVar(&f.zookeeper, "zookeeper", "", "ZooKeeper servers, as `host:port,...[/chroot]`")
 	for _, alias := range aliases {
 		flags.StringVar(&f.zookeeper, alias, "", "same as --zookeeper")
 	}
 	flags.StringVar(&f.commandConfig, "command-config", "", "properties `file` with addresses, TLS, SASL and ZooKeeper credentials")
-	flags.DurationVar(&f.timeout, "timeout", 30*time.Second, "give up after this long; 0 waits for ever")
+	flags.DurationVar(&f.timeout, "timeout", defaultTimeout, "give up after this long; 0 waits for ever. The default limits only the servers' silence")
 }
 
 // registerBootstrap adds --bootstrap-server, and other names for it.
@@ -47,7 +67,9 @@ func (f *clusterFlags) registerBootstrap(cmd *cobra.Command, aliases ...string) 
 	}
 }
 
-// within runs work under --timeout, and names the flag if that ends it.
+// within runs work under --timeout, and names the flag if that ends it. A limit
+// that somebody chose is for the whole of work. The default cannot know how much
+// there is to do, so it ends only a silence of the servers.
 func (f *clusterFlags) within(ctx context.Context, work func(context.Context) error) error {
 	if f.timeout < 0 {
 		return fmt.Errorf("--timeout must not be negative, not %v", f.timeout)
@@ -55,24 +77,33 @@ func (f *clusterFlags) within(ctx context.Context, work func(context.Context) er
 	if f.timeout == 0 {
 		return work(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, f.timeout)
+	bound, limit, what := context.WithTimeout, f.timeout, ""
+	if f.silence > 0 || f.timeout == defaultTimeout && !f.cmd.Flags().Changed("timeout") {
+		bound, limit, what = retry.WithSilenceTimeout, cmp.Or(f.silence, f.timeout), " without an answer"
+	}
+	ctx, cancel := bound(ctx, limit)
 	defer cancel()
 	err := work(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("gave up after %v (--timeout): %w", f.timeout, err)
+		return fmt.Errorf("gave up after %v (--timeout)%s: %w", limit, what, err)
 	}
 	return err
 }
 
 // properties returns --command-config, with the addresses from the flags on top.
 func (f *clusterFlags) properties() (props config.Props, err error) {
-	if f.commandConfig != "" {
+	if f.loaded != nil {
+		props = *f.loaded
+	} else if f.commandConfig != "" {
 		if props, err = config.Load(f.commandConfig, ""); err != nil {
 			return props, err
 		}
 	}
 	if f.zookeeper != "" {
 		return props.With("zookeeper.connect", f.zookeeper).With("group.membership", "zookeeper"), nil
+	}
+	if _, inFile := props.Get("zookeeper.connect"); f.bootstrap != "" && inFile && f.keepZooKeeper {
+		return props.With("group.membership", "zookeeper"), nil
 	}
 	if f.bootstrap != "" {
 		return props.With("bootstrap.servers", f.bootstrap).With("group.membership", "kafka"), nil
@@ -95,12 +126,24 @@ func (f *clusterFlags) resolve() (*config.Settings, error) {
 	if _, ok := props.Get("client.id"); !ok {
 		props = props.With("client.id", "zkconsumer")
 	}
-	s, _, err := config.ResolveWithoutGroup(props)
+	s, warnings, err := config.ResolveWithoutGroup(props)
+	if !f.warned {
+		printWarnings(f.cmd, slices.DeleteFunc(warnings, func(w config.Warning) bool { return f.taken[w.Key] }))
+	}
+	f.warned, s.Dial = true, dialerOf(f.cmd)
 	// A tool holds no ephemeral node, so a long session costs nothing, and it
 	// gives a busy server time for a large transaction.
 	s.ZKSessionTimeout = max(s.ZKSessionTimeout, 30*time.Second)
 	s.SocketTimeout = cmp.Or(f.socketTimeout, s.SocketTimeout)
 	return &s, err
+}
+
+func printWarnings(cmd *cobra.Command, warnings []config.Warning) {
+	for _, w := range warnings {
+		if w.Level() >= slog.LevelWarn {
+			notef(cmd, "zkconsumer: warning: %s", w)
+		}
+	}
 }
 
 var (
@@ -128,7 +171,41 @@ func (f *clusterFlags) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return dial(ctx, s, f.bootstrap)
+	c, err := dial(ctx, s, f.bootstrap)
+	if err != nil || c.zk == nil {
+		return c, err
+	}
+	if err := f.requireOneCluster(ctx, c); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// requireOneCluster refuses brokers, named by the flag or in the file, that do
+// not belong to the ZooKeeper: the offsets of one mean nothing in the other.
+func (f *clusterFlags) requireOneCluster(ctx context.Context, c *connection) error {
+	named, source, brokers := f.bootstrap, "--bootstrap-server", c.brokers
+	if named == "" {
+		props, err := f.properties()
+		if named, _ = props.Get("bootstrap.servers"); err != nil || named == "" {
+			return err
+		}
+		options := c.settings.Broker(nil)
+		options.Timeout = min(options.Timeout, defaultTimeout/3)
+		source, brokers = "bootstrap.servers in "+f.commandConfig, broker.NewCluster(options, broker.Seeds(splitList(named)...))
+		defer brokers.Close()
+	}
+	switch err := topicadmin.RequireSameCluster(ctx, c.zk, brokers); {
+	case err == nil:
+	case errors.Is(err, topicadmin.ErrTwoClusters):
+		return fmt.Errorf("ZooKeeper at %s and the brokers at %s (%s) cannot be used together, because %w", c.zk.Ensemble(), named, source, err)
+	case f.bootstrap == "" && ctx.Err() == nil:
+		notef(f.cmd, "zkconsumer: note: %s does not answer, so the brokers in ZooKeeper are used: %v", source, err)
+	case !f.brokersOptional || ctx.Err() != nil:
+		return fmt.Errorf("check that %s belongs to ZooKeeper at %s: %w", source, c.zk.Ensemble(), err)
+	}
+	return nil
 }
 
 func dial(ctx context.Context, s *config.Settings, bootstrap string) (c *connection, err error) {

@@ -18,6 +18,8 @@ import (
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
+var errNewConsumer = errors.New("--new-consumer needs --bootstrap-server in place of --zookeeper")
+
 type consumeFlags struct {
 	memberFlags
 	topic, whitelist, blacklist        string
@@ -25,7 +27,7 @@ type consumeFlags struct {
 	maxMessages                        int64
 	timeoutMillis                      int32
 	isolation                          string
-	formatter                          string
+	formatter, formatterFile           string
 	formatterProperties                []string
 	keyDeserializer, valueDeserializer string
 	skipErrors, systestEvents          bool
@@ -59,6 +61,7 @@ exactly what it has written out, however it ends, unless auto.commit.enable=fals
 	flags.StringVar(&f.isolation, "isolation-level", "", "read_uncommitted (the default) or read_committed")
 	flags.StringVar(&f.formatter, "formatter", "kafka.tools.DefaultMessageFormatter", "this `class`, or the NoOp, Checksum or Logging one")
 	flags.StringArrayVar(&f.formatterProperties, "property", nil, "a `key=value` for the formatter, such as print.key=true; may be repeated")
+	flags.StringVar(&f.formatterFile, "formatter-config", "", "a `file` of properties for the formatter; --property beats it")
 	flags.StringVar(&f.keyDeserializer, "key-deserializer", "", "one of Kafka's Deserializer classes, for keys")
 	flags.StringVar(&f.valueDeserializer, "value-deserializer", "", "one of Kafka's Deserializer classes, for values")
 	flags.BoolVar(&f.skipErrors, "skip-message-on-error", false, "go on past a message that the formatter refuses")
@@ -144,21 +147,24 @@ func (f *consumeFlags) printer(cmd *cobra.Command) (console.Printer, error) {
 		p.Skip = func(err error) { warn(cmd, fmt.Errorf("skipping a message: %w", err)) }
 	}
 	if f.asJSON {
-		for _, name := range []string{"formatter", "property", "key-deserializer", "value-deserializer", "enable-systest-events"} {
-			if cmd.Flags().Changed(name) {
-				return p, fmt.Errorf("--json has one format, so it cannot go with --%s", name)
-			}
+		if given := givenFlags(cmd, "formatter", "formatter-config", "property", "key-deserializer", "value-deserializer", "enable-systest-events"); len(given) > 0 {
+			return p, fmt.Errorf("--json has one format, so it cannot go with --%s", given[0])
 		}
 		p.Format = console.NewJSONFormatter()
 		return p, nil
 	}
-	props, err := parsePairs("--property", f.formatterProperties)
+	props, err := loadPairs(f.formatterFile, "--property", f.formatterProperties)
 	if err != nil {
 		return p, err
 	}
-	props["key.deserializer"] = cmp.Or(f.keyDeserializer, props["key.deserializer"])
-	props["value.deserializer"] = cmp.Or(f.valueDeserializer, props["value.deserializer"])
-	p.Format, err = console.NewFormatter(f.formatter, props)
+	for key, class := range map[string]string{"key.deserializer": f.keyDeserializer, "value.deserializer": f.valueDeserializer} {
+		if class != "" {
+			props[key] = class
+		}
+	}
+	var warnings []string
+	p.Format, warnings, err = console.NewFormatter(f.formatter, props)
+	warnAll(cmd, warnings)
 	return p, err
 }
 
@@ -183,6 +189,8 @@ func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (config.Props, err
 	if f.csv {
 		props = props.With("kafka.csv.metrics.reporter.enabled", "true").
 			With("kafka.csv.metrics.dir", f.csvDir).With("kafka.metrics.polling.interval.secs", "5")
+	} else {
+		noteNoEffect(cmd, "it goes with --csv-reporter-enabled", "metrics-dir")
 	}
 	return props, nil
 }
@@ -202,7 +210,7 @@ func (f *consumeFlags) subscription(cmd *cobra.Command, s *config.Settings) (gro
 	case given("partition") || given("offset"):
 		return sub, errors.New("--partition and --offset do not apply to a member of a group: to start elsewhere, use zkconsumer offsets reset")
 	case given("new-consumer") && !s.KafkaMembership:
-		return sub, errors.New("--new-consumer needs --bootstrap-server in place of --zookeeper")
+		return sub, errNewConsumer
 	case f.deleteOffsets && s.KafkaOffsets:
 		return sub, errors.New("--delete-consumer-offsets cannot delete offsets that are in Kafka: use zkconsumer offsets reset")
 	case f.topic != "" && s.KafkaMembership:

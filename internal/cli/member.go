@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -18,11 +17,12 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// cleanupTimeout bounds the deletion of a temporary group.
+// cleanupTimeout bounds a silence during the deletion of a temporary group.
 const cleanupTimeout = 10 * time.Second
 
 // memberFlags are the flags of the commands that join a group.
@@ -36,7 +36,7 @@ func (f *memberFlags) registerMember(cmd *cobra.Command) {
 	f.register(cmd)
 	f.registerBootstrap(cmd, "broker-list")
 	flags := cmd.Flags()
-	flags.Lookup("timeout").Usage = "give up starting after this long; 0 waits for ever"
+	flags.Lookup("timeout").Usage = "give up starting after this long; 0 waits for ever. The default limits only the servers' silence"
 	flags.StringVar(&f.commandConfig, "consumer.config", "", "consumer properties `file`")
 	flags.Lookup("command-config").Usage = "same as --consumer.config"
 	flags.StringArrayVar(&f.overrides, "consumer-property", nil, "a consumer property, as `key=value`, that beats the file; may be repeated")
@@ -97,11 +97,8 @@ func newMember(cmd *cobra.Command, props config.Props, temporaryPrefix string) (
 		m.pickGroup()
 	}
 	s, warnings, err := config.Resolve(m.props)
-	for _, w := range warnings {
-		if w.Level() >= slog.LevelWarn {
-			notef(cmd, "zkconsumer: warning: %s", w)
-		}
-	}
+	printWarnings(cmd, warnings)
+	s.Dial = dialerOf(cmd)
 	m.settings = s
 	if m.prefix != "" && s.KafkaMembership {
 		// Offsets in Kafka would outlast the temporary group.
@@ -146,6 +143,7 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 			return err
 		}
 	}
+	cfg.Dial = m.settings.Dial
 	cfg.OnError = func(err error) { warn(m.cmd, err) }
 	m.connector, err = connector.Create(ctx, cfg)
 	return err
@@ -177,7 +175,7 @@ func (m *member) leave() error {
 	if !m.reserved {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+	ctx, cancel := retry.WithSilenceTimeout(ctx, cleanupTimeout)
 	defer cancel()
 	zk, failure := zksession.Dial(ctx, m.settings.ZooKeeper(nil))
 	if failure == nil {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -177,19 +176,4 @@ func printUpdates(w io.Writer, changes []groupedit.Change) error {
 	}
 	fmt.Fprintf(out, "updated the offset for %d partitions\n", n)
 	return out.Flush()
-}
-
-// decimal is a flag in base 10, where an integer flag would read 0100 as 64.
-type decimal int64
-
-func (d *decimal) String() string { return strconv.FormatInt(int64(*d), 10) }
-func (d *decimal) Type() string   { return "int" }
-
-func (d *decimal) Set(text string) error {
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return errors.New("not a whole number of 64 bits")
-	}
-	*d = decimal(n)
-	return nil
 }

@@ -64,17 +64,6 @@ func (f *clusterFlags) operateZooKeeper(ctx context.Context, work func(context.C
 	})
 }
 
-// splitList splits comma-separated values, trims them and drops empty ones.
-func splitList(lists ...string) []string {
-	var items []string
-	for item := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		if item = strings.TrimSpace(item); item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
-}
-
 // checkNames refuses a value of flag that would reach some other node than it names.
 func checkNames(flag string, names ...string) error {
 	for _, name := range names {
@@ -103,7 +92,7 @@ func (f *clusterFlags) completeNames(cmd *cobra.Command) {
 		// This fails only for a flag that the command does not have.
 		_ = cmd.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 			var matches []string
-			f.timeout = completionTimeout
+			f.timeout, f.silence = completionTimeout, 0
 			_ = f.operate(cmd.Context(), func(ctx context.Context, op *operator) error {
 				names, err := list(ctx, op)
 				for _, name := range names {

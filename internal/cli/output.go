@@ -47,6 +47,12 @@ func notef(cmd *cobra.Command, format string, args ...any) {
 // warn reports trouble that the command goes on through.
 func warn(cmd *cobra.Command, err error) { notef(cmd, "zkconsumer: warning: %v", err) }
 
+func warnAll(cmd *cobra.Command, warnings []string) {
+	for _, text := range warnings {
+		notef(cmd, "zkconsumer: warning: %s", text)
+	}
+}
+
 // addJSONFlag adds --json.
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")

@@ -85,6 +85,12 @@ resumes from its offsets and commits; it is never deleted.`,
 		flags.String(name, "", "ignored, as by kafka-consumer-perf-test")
 		flags.Lookup(name).Hidden = true
 	}
+	flags.Bool("new-consumer", false, "")
+	hideFlags(cmd, "new-consumer")
+	refuseFlags(cmd, "those are the Java client's metrics; consume --metrics-addr serves ours", "print-metrics")
+	takeMilliseconds(cmd, "a bare number means --timeout-ms", func(d time.Duration) error {
+		return flags.Set("timeout-ms", strconv.FormatInt(d.Milliseconds(), 10))
+	})
 	addJSONFlag(cmd, &f.asJSON)
 	f.completeNames(cmd)
 	return cmd
@@ -141,6 +147,10 @@ func (f *perfFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	if cmd.Flags().Changed("new-consumer") && !m.settings.KafkaMembership {
+		return errNewConsumer
+	}
+	noteNoEffect(cmd, "it is for producers, and kafka-consumer-perf-test ignores it too", "message-size", "batch-size", "compression-codec")
 	defer surviveClosedPipe()()
 	var start time.Time
 	var streams map[string][]*stream.KafkaStream

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"runtime/debug"
 	"strings"
 
@@ -23,6 +24,18 @@ type Env struct {
 	Stdout, Stderr io.Writer
 	// Version is what --version prints. If empty, the build information decides.
 	Version string
+	// Dial, if set, opens every connection to a server.
+	Dial dialFunc
+}
+
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+type dialerKey struct{}
+
+// dialerOf returns Env.Dial.
+func dialerOf(cmd *cobra.Command) dialFunc {
+	dial, _ := cmd.Context().Value(dialerKey{}).(dialFunc)
+	return dial
 }
 
 // exitStatus is the error of a command that has already said what is wrong.
@@ -40,7 +53,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 	root.SetOut(env.Stdout)
 	root.SetErr(stderr)
 
-	err := root.ExecuteContext(ctx)
+	err := root.ExecuteContext(context.WithValue(ctx, dialerKey{}, env.Dial))
 	if err == nil {
 		return 0
 	}
@@ -66,9 +79,7 @@ func newRootCommand(version string) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("zkconsumer {{.Version}}\n")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(
 		// One command a line, by name.
 		newCheckConfigCommand(),
@@ -83,6 +94,12 @@ func newRootCommand(version string) *cobra.Command {
 		newTopicsCommand(),
 		newVerifyCommand(),
 	)
+	for _, cmd := range root.Commands() {
+		cmd.Version = version // each of Kafka's tools takes --version
+	}
+	refuseRepeats(root, "zookeeper", "zkconnect", "zookeeper.connect", "bootstrap-server", "broker-list",
+		"group", "topic", "whitelist", "include", "blacklist", "input-file", "output-file", "from-file",
+		"command-config", "consumer.config", "producer.config")
 	return root
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupcheck"
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -64,7 +65,7 @@ func (f *verifyFlags) run(cmd *cobra.Command) (err error) {
 	if f.wait < 0 {
 		return errors.New("--wait must not be negative")
 	}
-	if f.timeout > 0 {
+	if f.timeout > 0 && cmd.Flags().Changed("timeout") {
 		f.timeout += f.wait
 	}
 	return f.operateZooKeeper(cmd.Context(), func(ctx context.Context, zk *zksession.Session) error {
@@ -79,10 +80,7 @@ func (f *verifyFlags) run(cmd *cobra.Command) (err error) {
 			if verdict := groupcheck.Check(snapshot, strategy); verdict.OK || !time.Now().Before(deadline) {
 				return f.print(cmd, verdict)
 			}
-			select {
-			case <-time.After(verifyPause):
-			case <-ctx.Done():
-			}
+			retry.Sleep(ctx, verifyPause)
 		}
 	})
 }

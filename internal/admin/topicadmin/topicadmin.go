@@ -1,15 +1,15 @@
-// Package topicadmin creates topics through the brokers, and waits until a
-// topic can be used.
+// Package topicadmin creates and describes topics, and waits until one can be used.
 package topicadmin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"strconv"
+	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
@@ -20,8 +20,9 @@ import (
 
 // The highest versions that this package sends; Kafka 4 still takes them.
 const (
-	metadataVersion     = 7
-	createTopicsVersion = 3
+	metadataVersion        = 7
+	createTopicsVersion    = 3
+	describeConfigsVersion = 1
 )
 
 // ErrNoTopic says that a topic does not exist and the brokers will not create it.
@@ -33,65 +34,68 @@ func Create(ctx context.Context, c *broker.Cluster, t znodes.NewTopic) error {
 	if err := t.Check(); err != nil {
 		return err
 	}
-	detail := &sarama.TopicDetail{
-		NumPartitions: int32(t.Partitions), ReplicationFactor: int16(t.ReplicationFactor),
-		ConfigEntries: make(map[string]*string, len(t.Config)),
-	}
+	topic := kmsg.NewCreateTopicsRequestTopic()
+	topic.Topic, topic.NumPartitions, topic.ReplicationFactor = t.Name, int32(t.Partitions), int16(t.ReplicationFactor)
 	for key, value := range t.Config {
-		detail.ConfigEntries[key] = &value
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
-	for backoff := new(retry.Backoff); ; {
-		err := askController(ctx, c, t.Name, detail)
+	for backoff, start := new(retry.Backoff), time.Now(); ; {
+		err := askController(ctx, c, topic)
 		switch {
 		case err == nil:
 			return nil
-		case errors.Is(err, sarama.ErrNotController) && backoff.Wait(ctx):
+		case errors.Is(err, kafka.NotController) && time.Since(start) < c.Timeout() && backoff.Wait(ctx):
 			continue
-		case errors.Is(err, sarama.ErrTopicAlreadyExists):
+		case errors.Is(err, kafka.TopicAlreadyExists):
 			err = znodes.ErrTopicExists
 		}
 		return fmt.Errorf("create topic %q: %w", t.Name, err)
 	}
 }
 
-func askController(ctx context.Context, c *broker.Cluster, topic string, detail *sarama.TopicDetail) error {
-	var controller string
-	err := onAnyBroker(ctx, c, func(conn *broker.Conn) error {
+func askController(ctx context.Context, c *broker.Cluster, topic kmsg.CreateTopicsRequestTopic) error {
+	controller, err := askAny(ctx, c, func(conn *broker.Conn) (string, error) {
 		if _, err := conn.Pick(kmsg.CreateTopics, createTopicsVersion); err != nil {
-			return err
+			return "", err
 		}
-		m, err := metadata(conn)
+		m, err := metadata(conn, []kmsg.MetadataRequestTopic{})
 		if err != nil {
-			return err
+			return "", err
 		}
 		for _, b := range m.Brokers {
-			if b.ID() == m.ControllerID {
-				controller = b.Addr()
-				return nil
+			if b.NodeID == m.ControllerID {
+				return address(b), nil
 			}
 		}
-		return sarama.ErrNotController
+		return "", kafka.NotController
 	})
 	if err != nil {
 		return err
 	}
 	return c.Call(ctx, controller, func(conn *broker.Conn) error {
-		version, err := conn.Pick(kmsg.CreateTopics, createTopicsVersion)
+		req := kmsg.NewPtrCreateTopicsRequest()
+		req.Topics, req.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{topic}, int32(c.Timeout().Milliseconds()/2)
+		resp, err := broker.Send[*kmsg.CreateTopicsResponse](conn, req, createTopicsVersion)
 		if err != nil {
 			return err
 		}
-		reply, err := conn.CreateTopics(&sarama.CreateTopicsRequest{
-			Version: version, TopicDetails: map[string]*sarama.TopicDetail{topic: detail}, Timeout: c.Timeout() / 2,
-		})
-		if err != nil {
-			return err
-		}
-		// A timeout means that the topic is accepted and has no leaders yet.
-		if e := reply.TopicErrors[topic]; e != nil && e.Err != sarama.ErrNoError && e.Err != sarama.ErrRequestTimedOut {
-			return e
+		for _, t := range resp.Topics {
+			// A timeout means that the topic is accepted and has no leaders yet.
+			if err := explained(t.ErrorCode, t.ErrorMessage); !errors.Is(err, kafka.RequestTimedOut) {
+				return err
+			}
 		}
 		return nil
 	})
+}
+
+// explained adds the broker's own words to an error code.
+func explained(code int16, message *string) error {
+	err := broker.CodeError(code)
+	if err != nil && message != nil && *message != "" {
+		return fmt.Errorf("%w - %s", err, *message)
+	}
+	return err
 }
 
 // Ensure makes brokers that create topics on demand create this one, as a JVM
@@ -99,73 +103,76 @@ func askController(ctx context.Context, c *broker.Cluster, topic string, detail 
 func Ensure(ctx context.Context, c *broker.Cluster, topic string) error {
 	// Some versions call a topic unknown while they are creating it.
 	const creation = 2 * time.Second
-	start := time.Now()
-	for backoff := new(retry.Backoff); ; {
-		var state *sarama.TopicMetadata
-		err := onAnyBroker(ctx, c, func(conn *broker.Conn) error {
-			m, err := metadata(conn, topic)
-			if err != nil {
-				return err
-			}
-			if len(m.Topics) != 1 {
-				return sarama.ErrIncompleteResponse
-			}
-			state = m.Topics[0]
-			return nil
+	for backoff, start := new(retry.Backoff), time.Now(); ; {
+		m, err := askAny(ctx, c, func(conn *broker.Conn) (*kmsg.MetadataResponse, error) {
+			return metadata(conn, []kmsg.MetadataRequestTopic{{Topic: &topic}})
 		})
 		if err != nil {
 			return err
 		}
-		for _, p := range state.Partitions {
+		if len(m.Topics) != 1 {
+			return errors.New("the broker left the topic out of its answer")
+		}
+		for _, p := range m.Topics[0].Partitions {
 			if p.Leader >= 0 {
 				return nil
 			}
 		}
-		switch state.Err {
-		case sarama.ErrNoError, sarama.ErrLeaderNotAvailable:
-		case sarama.ErrUnknownTopicOrPartition:
+		switch code := kafka.Code(m.Topics[0].ErrorCode); code {
+		case kafka.NoError, kafka.LeaderNotAvailable:
+		case kafka.UnknownTopicOrPartition:
 			if time.Since(start) > creation {
 				return ErrNoTopic
 			}
 		default:
-			return broker.CodeError(state.Err)
+			return broker.CodeError(code)
 		}
-		if !backoff.Wait(ctx) {
-			return fmt.Errorf("no partition has a leader: %w", ctx.Err())
+		if time.Since(start) > c.Timeout() || !backoff.Wait(ctx) {
+			return errors.New("no partition has a leader")
 		}
 	}
 }
 
-// AwaitLeaders waits until each of a topic's partitions is being served.
+// AwaitLeaders waits until each of a topic's partitions is being served. It
+// gives up once no further one has got a leader for the Cluster's Timeout.
 func AwaitLeaders(ctx context.Context, c *broker.Cluster, topic string, partitions int) error {
 	all := make([]kafka.TopicPartition, partitions)
 	for p := range all {
 		all[p] = kafka.TopicPartition{Topic: topic, Partition: int32(p)}
 	}
+	most, advanced := 0, time.Now()
 	for backoff := new(retry.Backoff); ; {
-		_, err := c.ListOffsets(ctx, all, kafka.Latest, broker.ReadUncommitted)
-		if err == nil || broker.Fatal(err) || !backoff.Wait(ctx) {
+		served, err := c.ListOffsets(ctx, all, kafka.Latest, broker.ReadUncommitted)
+		if len(served) > most {
+			most, advanced = len(served), time.Now()
+		}
+		if err == nil || broker.Fatal(err) || time.Since(advanced) > c.Timeout() || !backoff.Wait(ctx) {
 			return err
 		}
 	}
 }
 
-func metadata(conn *broker.Conn, topics ...string) (*sarama.MetadataResponse, error) {
-	version, err := conn.Pick(kmsg.Metadata, metadataVersion)
-	if err != nil {
-		return nil, err
-	}
-	return conn.GetMetadata(&sarama.MetadataRequest{Version: version, Topics: topics, AllowAutoTopicCreation: len(topics) > 0})
+// metadata lets the broker create the topics that it names. Nil asks about all,
+// and so does an empty list before Kafka 0.10.
+func metadata(conn *broker.Conn, topics []kmsg.MetadataRequestTopic) (*kmsg.MetadataResponse, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics, req.AllowAutoTopicCreation = topics, len(topics) > 0
+	return broker.Send[*kmsg.MetadataResponse](conn, req, metadataVersion)
 }
 
-func onAnyBroker(ctx context.Context, c *broker.Cluster, fn func(*broker.Conn) error) error {
-	_, addrs, err := c.SaramaConfig(ctx)
-	for _, addr := range addrs {
-		failure := c.Call(ctx, addr, fn)
-		if failure == nil {
-			return nil
+func address(b kmsg.MetadataResponseBroker) string {
+	return net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
+}
+
+// askAny returns a good answer from any one broker.
+func askAny[T any](ctx context.Context, c *broker.Cluster, ask func(*broker.Conn) (T, error)) (answer T, err error) {
+	var once sync.Once
+	err = c.AnyBroker(ctx, func(conn *broker.Conn) error {
+		got, err := ask(conn)
+		if err == nil {
+			once.Do(func() { answer = got })
 		}
-		err = cmp.Or(err, failure)
-	}
-	return cmp.Or(err, sarama.ErrOutOfBrokers)
+		return err
+	})
+	return answer, err
 }

@@ -13,6 +13,16 @@ import (
 // Kafka's Deserializer classes makes of it.
 type deserializer func(dst, data []byte) ([]byte, error)
 
+// deserializer returns the one that a property such as key.deserializer names.
+func (r *reading) deserializer(key, null string) (deserializer, error) {
+	for _, name := range []string{key + ".encoding", key + ".deserializer.encoding", key + "." + key + ".encoding"} {
+		if encoding := r.text(name, "UTF8"); !strings.EqualFold(strings.ReplaceAll(encoding, "-", ""), "UTF8") {
+			return nil, fmt.Errorf("the property %s is not supported with %q: text is read as UTF-8", name, encoding)
+		}
+	}
+	return newDeserializer(r.text(key, ""), null)
+}
+
 func newDeserializer(class, null string) (deserializer, error) {
 	var size int // of a number
 	var text func(dst, data []byte) []byte

@@ -19,20 +19,6 @@ import (
 // Formatter appends the text of one message to dst.
 type Formatter func(dst []byte, m *stream.Message) ([]byte, error)
 
-// Properties are the values of --property.
-type Properties map[string]string
-
-func (p Properties) text(key, fallback string) string {
-	if value, ok := p[key]; ok {
-		return value
-	}
-	return fallback
-}
-
-func (p Properties) flag(key string, fallback bool) bool {
-	return strings.EqualFold(strings.TrimSpace(p.text(key, strconv.FormatBool(fallback))), "true")
-}
-
 // simpleName takes Kafka's own packages off the name of a class.
 func simpleName(class string) string {
 	for _, pkg := range []string{
@@ -43,8 +29,18 @@ func simpleName(class string) string {
 	return class
 }
 
-// NewFormatter returns the twin of one of Kafka's MessageFormatter classes.
-func NewFormatter(class string, props Properties) (Formatter, error) {
+// NewFormatter returns the twin of one of Kafka's MessageFormatter classes, and
+// warnings about properties that have no effect.
+func NewFormatter(class string, props Properties) (_ Formatter, warnings []string, err error) {
+	r := props.read()
+	format, err := newFormatter(class, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	return format, r.finish(simpleName(class)), nil
+}
+
+func newFormatter(class string, props *reading) (Formatter, error) {
 	switch simpleName(class) {
 	case "DefaultMessageFormatter", "LoggingMessageFormatter": // Kafka's tools do not show the latter's log
 		return newDefaultFormatter(props)
@@ -52,7 +48,7 @@ func NewFormatter(class string, props Properties) (Formatter, error) {
 		return func(dst []byte, _ *stream.Message) ([]byte, error) { return dst, nil }, nil
 	case "ChecksumMessageFormatter":
 		prefix := "checksum:"
-		if topic, ok := props["topic"]; ok {
+		if topic, ok := props.lookup("topic"); ok {
 			prefix = topic + ":" + prefix
 		}
 		return func(dst []byte, m *stream.Message) ([]byte, error) {
@@ -62,18 +58,26 @@ func NewFormatter(class string, props Properties) (Formatter, error) {
 	return nil, fmt.Errorf("unknown formatter %q: want DefaultMessageFormatter, LoggingMessageFormatter, NoOpMessageFormatter or ChecksumMessageFormatter", class)
 }
 
-func newDefaultFormatter(props Properties) (Formatter, error) {
+func newDefaultFormatter(props *reading) (Formatter, error) {
 	null := props.text("null.literal", "null")
-	key, keyErr := newDeserializer(props["key.deserializer"], null)
-	value, valueErr := newDeserializer(props["value.deserializer"], null)
-	if err := cmp.Or(keyErr, valueErr); err != nil {
+	key, keyErr := props.deserializer("key.deserializer", null)
+	value, valueErr := props.deserializer("value.deserializer", null)
+	header, headerErr := props.deserializer("headers.deserializer", null)
+	if err := cmp.Or(keyErr, valueErr, headerErr); err != nil {
 		return nil, err
 	}
+	for _, name := range []string{"print.epoch", "print.delivery"} {
+		if props.flag(name, false) {
+			return nil, fmt.Errorf("the property %s is not supported: messages here carry neither a leader epoch nor a delivery count", name)
+		}
+	}
 	var fields []Formatter
-	add := func(property string, fallback bool, field Formatter) {
-		if props.flag(property, fallback) {
+	add := func(property string, fallback bool, field Formatter) bool {
+		wanted := props.flag(property, fallback)
+		if wanted {
 			fields = append(fields, field)
 		}
+		return wanted
 	}
 	add("print.timestamp", false, appendTimestamp)
 	add("print.partition", false, func(dst []byte, m *stream.Message) ([]byte, error) {
@@ -82,12 +86,12 @@ func newDefaultFormatter(props Properties) (Formatter, error) {
 	add("print.offset", false, func(dst []byte, m *stream.Message) ([]byte, error) {
 		return strconv.AppendInt(append(dst, "Offset:"...), m.Offset, 10), nil
 	})
-	add("print.headers", false, headersField(props.text("headers.separator", ","), null))
+	add("print.headers", false, headersField(props.text("headers.separator", ","), header))
 	add("print.key", false, func(dst []byte, m *stream.Message) ([]byte, error) { return key(dst, m.Key) })
-	add("print.value", true, func(dst []byte, m *stream.Message) ([]byte, error) { return value(dst, m.Value) })
+	printValue := add("print.value", true, func(dst []byte, m *stream.Message) ([]byte, error) { return value(dst, m.Value) })
 
 	between, end := props.text("key.separator", "\t"), props.text("line.separator", "\n")
-	rawValueOnly := len(fields) == 1 && props.flag("print.value", true) && props["value.deserializer"] == ""
+	rawValueOnly := len(fields) == 1 && printValue && props.text("value.deserializer", "") == ""
 	return func(dst []byte, m *stream.Message) (_ []byte, err error) {
 		if rawValueOnly && m.Value != nil {
 			return append(append(dst, m.Value...), end...), nil
@@ -118,8 +122,8 @@ func appendTimestamp(dst []byte, m *stream.Message) ([]byte, error) {
 	return strconv.AppendInt(dst, m.Timestamp.UnixMilli(), 10), nil
 }
 
-func headersField(separator, null string) Formatter {
-	return func(dst []byte, m *stream.Message) ([]byte, error) {
+func headersField(separator string, value deserializer) Formatter {
+	return func(dst []byte, m *stream.Message) (_ []byte, err error) {
 		if len(m.Headers) == 0 {
 			return append(dst, "NO_HEADERS"...), nil
 		}
@@ -127,9 +131,8 @@ func headersField(separator, null string) Formatter {
 			if i > 0 {
 				dst = append(dst, separator...)
 			}
-			dst = append(append(append(dst, h.Key...), ':'), h.Value...)
-			if h.Value == nil {
-				dst = append(dst, null...)
+			if dst, err = value(append(append(dst, h.Key...), ':'), h.Value); err != nil {
+				return nil, err
 			}
 		}
 		return dst, nil

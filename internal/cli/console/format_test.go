@@ -37,7 +37,7 @@ func TestFormatters(t *testing.T) {
 		// What kafka-console-consumer 0.8.2.1 prints for this message.
 		{"ChecksumMessageFormatter", Properties{"topic": "t"}, stream.Message{Value: []byte("hello")}, "t:checksum:2275900082\n"},
 	} {
-		format, err := NewFormatter(c.class, c.props)
+		format, _, err := NewFormatter(c.class, c.props)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -25,10 +26,15 @@ const (
 	ballast = 32 << 20
 	// writeGrace is how long a write may go on once the printer is told to stop.
 	writeGrace = 2 * time.Second
+	// readerCheck is how often an output's reader is looked for. While no message
+	// comes, no write would fail and show that it has gone.
+	readerCheck = 200 * time.Millisecond
 )
 
 // ErrOutput marks a failure to write.
 var ErrOutput = errors.New("cannot write the output")
+
+var errReaderGone = fmt.Errorf("%w: its reader has gone; lines that it had not read count as written (zkconsumer run waits for an answer to each)", ErrOutput)
 
 // Printer writes out one stream, whose ack.mode must be next.
 type Printer struct {
@@ -45,12 +51,23 @@ type Printer struct {
 // of which is an error. It returns the number of messages processed. Exactly
 // those are done, so the connector's Shutdown commits them and no others.
 //
+// It fails with ErrOutput once nobody reads the output, even if it is idle.
+//
 // If a write hangs when ctx ends, Run leaves its goroutine behind.
 func (p Printer) Run(ctx context.Context, s *stream.KafkaStream) (int64, error) {
 	r := &printing{Printer: p, writeSize: pipeWrite}
 	if isRegularFile(p.Out) {
 		r.writeSize = fileWrite
 	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		for retry.Sleep(ctx, readerCheck) {
+			if readerIsGone(p.Out) {
+				stop(errReaderGone)
+			}
+		}
+	}()
 	result := make(chan error, 1)
 	go func() { result <- r.run(ctx, s) }()
 	var err error
@@ -61,6 +78,9 @@ func (p Printer) Run(ctx context.Context, s *stream.KafkaStream) (int64, error) 
 		case err = <-result:
 		case <-time.After(writeGrace):
 		}
+	}
+	if cause := context.Cause(ctx); err == nil && errors.Is(cause, errReaderGone) && r.count.Load() != p.Limit {
+		err = cause
 	}
 	// A read with an ended context finishes nothing, and tells the connector
 	// not to wait for the messages that were never written.

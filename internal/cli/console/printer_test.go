@@ -58,7 +58,7 @@ func join(t *testing.T, cluster *connectortest.Cluster, id string) func(context.
 	t.Cleanup(c.Abort)
 	streams, err := c.CreateMessageStreamsByFilter(t.Context(), stream.Whitelist("t"), 1)
 	must(t, err)
-	format, err := NewFormatter("DefaultMessageFormatter", nil)
+	format, _, err := NewFormatter("DefaultMessageFormatter", nil)
 	must(t, err)
 	return func(ctx context.Context, out io.Writer, limit int64) (int64, error) {
 		n, err := Printer{Out: out, Format: format, Limit: limit}.Run(ctx, streams[0])

@@ -3,10 +3,12 @@ package console
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/IBM/sarama"
 )
@@ -14,10 +16,10 @@ import (
 const (
 	// MaxLine is the longest line that Send reads. Brokers have lower limits.
 	MaxLine = 64 << 20
-	// sendBytes keeps a batch within a broker's default message.max.bytes.
-	sendBytes = 512 << 10
-	// messageOverhead is at least what any message format adds to a line.
-	messageOverhead = 40
+	// BatchBytes keeps a batch within a broker's default message.max.bytes.
+	BatchBytes = 512 << 10
+	// These are at least what any message format adds to a batch, a line and a header.
+	batchOverhead, messageOverhead, headerOverhead = 128, 40, 10
 )
 
 // Sender turns each line of its input into one message.
@@ -27,8 +29,11 @@ type Sender struct {
 	Partition int32 // for a manual partitioner
 	// Batch is the most lines to have unacknowledged.
 	Batch int
-	// Properties may hold parse.key, key.separator, ignore.error and null.marker.
-	Properties Properties
+	// Bytes is the most that those may take in a request; 0 means BatchBytes.
+	Bytes  int
+	Parser Parser
+	// Warn, if set, is told of lines that are sent twice.
+	Warn func(error)
 }
 
 // batch is lines that were ready together, and what ended the input after them.
@@ -42,12 +47,10 @@ type batch struct {
 //
 // If a read hangs when Send returns, its goroutine is left behind.
 func (s Sender) Send(ctx context.Context, in io.Reader) (sent int, err error) {
-	if s.Properties.flag("parse.key", false) && s.Properties.text("key.separator", "\t") == "" {
-		return 0, errors.New("key.separator must not be empty")
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	batches := make(chan batch)
+	window := s.Batch
 	go s.read(in, func(b batch) bool {
 		select {
 		case batches <- b:
@@ -60,7 +63,7 @@ func (s Sender) Send(ctx context.Context, in io.Reader) (sent int, err error) {
 		select {
 		case <-ctx.Done():
 		case b := <-batches:
-			n, err := s.send(b.messages)
+			n, err := s.send(b.messages, &window)
 			if sent += n; err != nil {
 				return sent, err
 			}
@@ -75,44 +78,92 @@ func (s Sender) Send(ctx context.Context, in io.Reader) (sent int, err error) {
 	return sent, ctx.Err()
 }
 
-func (s Sender) send(messages []*sarama.ProducerMessage) (int, error) {
-	err := s.Producer.SendMessages(messages)
-	if err == nil {
-		return len(messages), nil
+// send sends messages in order, at most window at a time.
+//
+// A broker holds a whole batch to the size limit of one message, and not every
+// broker tells that limit. So such a refusal halves the window, and blames a line
+// only once it has travelled alone. Lines that got in behind refused ones are
+// sent again after those, so that each partition ends up with all in order.
+func (s Sender) send(messages []*sarama.ProducerMessage, window *int) (sent int, err error) {
+	for len(messages) > 0 {
+		n := min(*window, len(messages))
+		some := messages[:n]
+		messages = messages[n:]
+		err := s.Producer.SendMessages(some)
+		if err == nil {
+			sent += n
+			continue
+		}
+		failed, ok := errors.AsType[sarama.ProducerErrors](err)
+		if !ok || len(failed) == 0 {
+			return sent, err
+		}
+		slices.SortFunc(failed, func(a, b *sarama.ProducerError) int { return lineOf(a.Msg) - lineOf(b.Msg) })
+		final := slices.IndexFunc(failed, func(e *sarama.ProducerError) bool { return n == 1 || !tooLarge(e.Err) })
+		if final >= 0 {
+			cause := failed[final].Err
+			if tooLarge(cause) {
+				cause = fmt.Errorf("%w (the broker's message.max.bytes, or the topic's max.message.bytes)", cause)
+			}
+			return sent + n - len(failed), fmt.Errorf("line %d was not acknowledged: %w", lineOf(failed[final].Msg), cause)
+		}
+		again := fromFirstFailure(some, failed)
+		if repeats := len(again) - len(failed); repeats > 0 && s.Warn != nil {
+			s.Warn(fmt.Errorf("the batch with line %d was too large; %d later lines had got in, and are sent again after it", lineOf(again[0]), repeats))
+		}
+		sent, messages, *window = sent+n-len(again), append(again, messages...), n/2
 	}
-	failed, ok := errors.AsType[sarama.ProducerErrors](err)
-	if !ok || len(failed) == 0 {
-		return 0, err
+	return sent, nil
+}
+
+func tooLarge(err error) bool {
+	return errors.Is(err, sarama.ErrMessageSizeTooLarge) || errors.Is(err, sarama.ErrMessageSetSizeTooLarge)
+}
+
+func lineOf(m *sarama.ProducerMessage) int {
+	number, _ := m.Metadata.(int)
+	return number
+}
+
+// fromFirstFailure returns fresh copies of each partition's messages from its
+// first failed one on. The failures are in the order of their lines.
+func fromFirstFailure(messages []*sarama.ProducerMessage, failed sarama.ProducerErrors) (again []*sarama.ProducerMessage) {
+	from := map[int32]int{}
+	for _, e := range slices.Backward(failed) {
+		from[e.Msg.Partition] = lineOf(e.Msg)
 	}
-	first := failed[0]
-	if errors.Is(first.Err, sarama.ErrMessageSizeTooLarge) {
-		first.Err = fmt.Errorf("%w (the broker's message.max.bytes, or the topic's max.message.bytes)", first.Err)
+	for _, m := range messages {
+		if first, ok := from[m.Partition]; ok && lineOf(m) >= first {
+			again = append(again, &sarama.ProducerMessage{
+				Topic: m.Topic, Partition: m.Partition, Key: m.Key, Value: m.Value, Headers: m.Headers, Metadata: m.Metadata,
+			})
+		}
 	}
-	return len(messages) - len(failed), fmt.Errorf("line %d was not acknowledged: %w", first.Msg.Metadata, first.Err)
+	return again
 }
 
 // read gathers lines, and hands them over before any read that may wait.
 func (s Sender) read(in io.Reader, handOver func(batch) bool) {
-	r := bufio.NewReaderSize(in, sendBytes)
-	parse := s.parser()
+	r, limit := bufio.NewReaderSize(in, BatchBytes), cmp.Or(s.Bytes, BatchBytes)-batchOverhead
 	var b batch
 	for number, size := 1, 0; b.err == nil; number++ {
 		text, err := readLine(r)
 		var m *sarama.ProducerMessage
 		if err == nil {
-			m, err = parse(text)
+			m, err = s.Parser.parse(text)
 		}
 		if err != nil {
 			b.err = fmt.Errorf("line %d: %w", number, err)
 			break
 		}
-		if size += len(text) + messageOverhead; size > sendBytes && len(b.messages) > 0 {
+		own := len(text) + messageOverhead + headerOverhead*len(m.Headers)
+		if size += own; size > limit && len(b.messages) > 0 {
 			if !handOver(b) {
 				return
 			}
-			b, size = batch{}, len(text)+messageOverhead
+			b, size = batch{}, own
 		}
-		m.Metadata = number
+		m.Topic, m.Partition, m.Metadata = s.Topic, s.Partition, number
 		b.messages = append(b.messages, m)
 		if ready, _ := r.Peek(r.Buffered()); len(b.messages) >= s.Batch || bytes.IndexByte(ready, '\n') < 0 {
 			if !handOver(b) {
@@ -139,29 +190,5 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return nil, err
 		}
-	}
-}
-
-func (s Sender) parser() func([]byte) (*sarama.ProducerMessage, error) {
-	keyed, lenient := s.Properties.flag("parse.key", false), s.Properties.flag("ignore.error", false)
-	separator := []byte(s.Properties.text("key.separator", "\t"))
-	marker, hasMarker := s.Properties["null.marker"]
-	encode := func(field []byte) sarama.Encoder {
-		if hasMarker && string(field) == marker {
-			return nil
-		}
-		return sarama.ByteEncoder(field)
-	}
-	return func(text []byte) (*sarama.ProducerMessage, error) {
-		m := &sarama.ProducerMessage{Topic: s.Topic, Partition: s.Partition}
-		if keyed {
-			if key, value, found := bytes.Cut(text, separator); found {
-				m.Key, text = encode(key), value
-			} else if !lenient {
-				return nil, fmt.Errorf("no key found: the line has no %q (key.separator)", separator)
-			}
-		}
-		m.Value = encode(text)
-		return m, nil
 	}
 }

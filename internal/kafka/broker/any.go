@@ -81,6 +81,13 @@ func (v canvass) failure(first ...error) error {
 	return Summary(first)
 }
 
+// AnyBroker is Call on one broker after another, until fn returns nil. A broker
+// that is slow is not given up, so fn may run several times at once.
+func (c *Cluster) AnyBroker(ctx context.Context, fn func(*Conn) error) error {
+	_, err := askAny(ctx, c, func(conn *Conn) (struct{}, error) { return struct{}{}, fn(conn) })
+	return err
+}
+
 // askAny returns the first good answer to a question that any broker can
 // answer. It turns to the next broker when one fails or is slow, without
 // giving up on the slow one, so ask may run several times at once.
