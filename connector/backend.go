@@ -15,8 +15,8 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/group/zkmember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
-	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
 // bootstrapPatience is how long Create keeps trying brokers that are down. It
@@ -74,7 +74,7 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 		defer cancel()
 		return backend{}, errors.Join(err, member.Close(ctx))
 	}
-	store := m.CountZooKeeperCommits(zkoffsets.NewStore(s.GroupID, member.Session))
+	store := m.CountZooKeeperCommits(offsetnodes.NewStore(znodes.Group(s.GroupID), member.Session))
 	inKafka := m.CountKafkaCommits(kafkaoffsets.NewOutsideStore(cluster, storeOptions(s), member.Sealed))
 	switch storage {
 	case znodes.DualStorage:

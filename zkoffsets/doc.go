@@ -3,6 +3,5 @@
 // holds the next offset to read, in decimal.
 //
 // [ReadExport] and [WriteExport] handle the files of Kafka's ExportZkOffsets and
-// ImportZkOffsets tools. [Store] is the connector's side of the nodes;
-// applications reach it through the connector's Commit and Committed.
+// ImportZkOffsets tools.
 package zkoffsets

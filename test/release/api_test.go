@@ -67,7 +67,7 @@ func TestGoAPI(t *testing.T) {
 }
 
 // plumbing is exported only for the connector, and of no use without internal types.
-var plumbing = map[string]bool{"fetchermgr.Manager": true, "fetchermgr.New": true, "zkoffsets.Store": true, "zkoffsets.NewStore": true}
+var plumbing = map[string]bool{"fetchermgr.Manager": true, "fetchermgr.New": true}
 
 // describe gives one line for each thing that a program can rely on.
 func describe(object types.Object) []string {

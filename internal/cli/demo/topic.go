@@ -13,9 +13,9 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
-	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
 // topic is the demo's topic, with the connections that feed it and watch the
@@ -114,9 +114,7 @@ func (t *topic) look(ctx context.Context) (view, error) {
 	if err != nil {
 		return v, err
 	}
-	offsets, err := group.Offsets(zkoffsets.NewStore(t.name, func(context.Context) (*zksession.Session, error) {
-		return t.session, nil
-	}).Read(ctx, t.partitions))
+	offsets, err := group.Offsets(offsetnodes.Read(ctx, t.session, nodes, t.partitions))
 	if err != nil {
 		return v, err
 	}

@@ -36,6 +36,9 @@ func (s *Server) serve(c *conn, d *decoder) {
 			s.commit(tx)
 		}
 	case opMulti:
+		if s.before34 {
+			return
+		}
 		s.multi(c.session, d, &body)
 	default:
 		result = unimplemented

@@ -43,6 +43,7 @@ type Server struct {
 	unreported  []string // changed paths that the observers have yet to hear of
 	auditors    []func(Change)
 	refuses     func(path string) bool
+	before34    bool
 	suspended   bool
 	closed      bool
 }
@@ -113,6 +114,14 @@ func (s *Server) RefuseWrites(fn func(path string) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refuses = fn
+}
+
+// PlayVersion33 makes the server greet new connections as ZooKeeper 3.3 does, and
+// like it drop every multi without an answer.
+func (s *Server) PlayVersion33() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.before34 = true
 }
 
 // Requests counts the requests served so far. A multi is one; pings are none.

@@ -53,6 +53,9 @@ func (c *conn) greet(sess *session) {
 	e.int32(int32(sess.timeout.Milliseconds()))
 	e.int64(sess.id)
 	e.bytes(sess.password)
+	if !c.link.server.before34 {
+		e = append(e, 0) // not read-only
+	}
 	c.send(e)
 }
 

@@ -66,6 +66,9 @@ func (p *parser) backReference(n int) piece {
 		p.unsupported("a back-reference is in a look-behind, or its group is unfinished, repeated or in a look-around")
 	}
 	p.backtracks = true
+	if p.relaxed {
+		return piece{text: `(?:.*)`, nullable: true}
+	}
 	flags := ""
 	if p.foldCase {
 		flags = "i"

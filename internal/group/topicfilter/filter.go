@@ -11,19 +11,15 @@ package topicfilter
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
-
-	"github.com/zkconsumer/zkconsumer/internal/group"
 )
 
 const (
 	matchTimeout  = time.Second
-	expandTimeout = 10 * time.Second
 	maxExprLength = 64 << 10
 )
 
@@ -51,9 +47,12 @@ func IsInternal(topic string) bool {
 
 // Filter is a compiled expression. It is safe for concurrent use.
 type Filter struct {
-	expr         string
+	expr string
+	// A name must match each of these that is not nil. Beside backtracking, linear
+	// is a looser expression that rules most names out: it is on names which do not
+	// match that backtracking runs away.
 	linear       *regexp.Regexp
-	backtracking *regexp2.Regexp // only where linear is nil
+	backtracking *regexp2.Regexp
 }
 
 // Compile normalises and compiles a Java regular expression. Its errors match
@@ -63,7 +62,7 @@ func Compile(expr string) (*Filter, error) {
 	if len(f.expr) > maxExprLength {
 		return nil, f.fail(ErrUnsupported, fmt.Sprintf("it is longer than %d bytes", maxExprLength))
 	}
-	translated, backtracks, flaw := translate(f.expr)
+	translated, backtracks, flaw := translate(f.expr, false)
 	if flaw != nil {
 		if flaw.kind == ErrInvalid && strings.Contains(flaw.reason, "{") { //nolint:errorlint // kind is never wrapped
 			flaw.reason += " (a comma always means |, also between braces)"
@@ -76,6 +75,8 @@ func Compile(expr string) (*Filter, error) {
 		if f.backtracking, err = regexp2.Compile(whole); err == nil {
 			f.backtracking.MatchTimeout = matchTimeout
 		}
+		looser, _, _ := translate(f.expr, true)
+		f.linear, _ = regexp.Compile(`\A(?:` + looser + `)\z`) // Match can do without it
 	} else {
 		f.linear, err = regexp.Compile(whole)
 	}
@@ -91,10 +92,16 @@ func (f *Filter) Match(topic string) (bool, error) {
 	if !printable(topic) {
 		return false, f.fail(ErrUnsupported, fmt.Sprintf("%.100q is not a topic name", topic))
 	}
-	if f.linear != nil {
-		return f.linear.MatchString(topic), nil
+	if f.linear != nil && !f.linear.MatchString(topic) {
+		return false, nil
+	}
+	if f.backtracking == nil {
+		return true, nil
 	}
 	matched, err := f.backtracking.MatchString(topic)
+	if err != nil { // the time may have gone in a pause of the whole process
+		matched, err = f.backtracking.MatchString(topic)
+	}
 	if err != nil {
 		return false, f.fail(ErrUnsupported, fmt.Sprintf("it takes too long on the topic %q", topic))
 	}
@@ -107,41 +114,4 @@ func (f *Filter) fail(kind error, reason string) error {
 
 func printable(name string) bool {
 	return name != "" && !strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' })
-}
-
-// Expand maps each topic that sub covers to its stream count. A static
-// subscription covers the topics that it names, whether they exist or not. A
-// wildcard chooses among topics, and passes over names that are not printable
-// ASCII, which no client can read.
-func Expand(sub group.Subscription, topics []string, excludeInternal bool) (map[string]int, error) {
-	if sub.Pattern != group.Whitelist && sub.Pattern != group.Blacklist {
-		return maps.Clone(sub.Streams), nil
-	}
-	if len(sub.Streams) != 1 {
-		return nil, fmt.Errorf("a %s subscription needs one regular expression, not %d", sub.Pattern, len(sub.Streams))
-	}
-	streams := make(map[string]int)
-	deadline := time.Now().Add(expandTimeout)
-	for expr, count := range sub.Streams {
-		f, err := Compile(expr)
-		if err != nil {
-			return nil, err
-		}
-		for _, topic := range topics {
-			if !printable(topic) || excludeInternal && IsInternal(topic) {
-				continue
-			}
-			matched, err := f.Match(topic)
-			if err != nil {
-				return nil, err
-			}
-			if f.linear == nil && time.Now().After(deadline) {
-				return nil, f.fail(ErrUnsupported, fmt.Sprintf("it takes too long on %d topics", len(topics)))
-			}
-			if matched == (sub.Pattern == group.Whitelist) {
-				streams[topic] = count
-			}
-		}
-	}
-	return streams, nil
 }

@@ -78,7 +78,10 @@ func TestRunawayExpressionEnds(t *testing.T) {
 	if got, err := expand(`(a|aa|\w+)+\d`); len(got) != 0 || err != nil {
 		t.Errorf("in linear time: %v, %v", got, err)
 	}
-	if _, err := expand(`(?!b)(a|aa|\w+)+\d`); !errors.Is(err, ErrUnsupported) {
+	if got, err := expand(`(?!b)(a|aa|\w+)+\d`); len(got) != 0 || err != nil {
+		t.Errorf("ruled out in linear time: %v, %v", got, err)
+	}
+	if _, err := expand(`(a|aa|\w+)+(?<!a)-`); !errors.Is(err, ErrUnsupported) {
 		t.Errorf("with backtracking: %v", err)
 	}
 }

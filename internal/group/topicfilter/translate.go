@@ -26,6 +26,10 @@ type parser struct {
 	rest []rune
 	flaw *flaw
 
+	// relaxed leaves out all that needs regexp2, in such a way that the result
+	// matches whatever the expression does, and perhaps more.
+	relaxed bool
+
 	foldCase bool
 	depth    int
 	behind   bool           // inside a look-behind
@@ -43,8 +47,8 @@ type piece struct {
 	single   bool // matches exactly one character
 }
 
-func translate(expr string) (text string, backtracks bool, _ *flaw) {
-	p := &parser{rest: unquote(expr), names: make(map[string]int)}
+func translate(expr string, relaxed bool) (text string, backtracks bool, _ *flaw) {
+	p := &parser{rest: unquote(expr), relaxed: relaxed, names: make(map[string]int)}
 	whole := p.alternatives()
 	if len(p.rest) > 0 {
 		p.invalid("a ) closes no group")
@@ -202,7 +206,9 @@ func (p *parser) quantified(item piece, groups int) piece {
 		if counted && !item.single { // regexp2 does go back there
 			p.unsupported("a group is repeated with {n}+")
 		}
-		text = "(?>(?>" + item.text + ")" + quantifier + ")"
+		if !p.relaxed {
+			text = "(?>(?>" + item.text + ")" + quantifier + ")"
+		}
 	}
 	return piece{text: text, nullable: optional || item.nullable}
 }
@@ -253,9 +259,15 @@ func (p *parser) group() piece {
 	case "(?:":
 	case "(?>":
 		p.unsettle(groups)
+		if p.relaxed {
+			open = "(?:"
+		}
 	default:
 		p.unsettle(groups)
 		body.nullable = true
+		if p.relaxed {
+			open, body.text = "(?:", ""
+		}
 	}
 	return piece{text: open + body.text + ")", nullable: body.nullable}
 }

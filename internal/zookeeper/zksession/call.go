@@ -111,6 +111,9 @@ func write[T any](ctx context.Context, s *Session, call func() (T, error)) (T, e
 	if err := s.await(ctx); err != nil {
 		return none, err
 	}
+	if err := s.RequireWritable(); err != nil {
+		return none, err
+	}
 	p, err := start(s, call)
 	if err != nil {
 		return none, err

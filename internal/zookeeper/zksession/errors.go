@@ -16,6 +16,7 @@ var (
 	ErrNoAuth      = errors.New("the node's ACL does not allow it")
 	ErrInvalidPath = errors.New("invalid path")
 	ErrTooLarge    = errors.New("the request is larger than ZooKeeper accepts")
+	ErrTooOld      = errors.New("zkconsumer needs ZooKeeper 3.4 or later to join a group or to write")
 )
 
 var (
@@ -28,6 +29,8 @@ var (
 	ErrExpired = fmt.Errorf("%w: it expired", ErrEnded)
 	// ErrAuthFailed says that the server refused the credentials.
 	ErrAuthFailed = errors.New("the server refused the credentials")
+	// ErrNoChroot says that the path at the end of the connect string is missing.
+	ErrNoChroot = errors.New("does not exist")
 
 	errClosed         = fmt.Errorf("%w: it was closed", ErrEnded)
 	errConnectionLost = errors.New("the connection was lost")

@@ -3,21 +3,11 @@ package zksession
 import (
 	"bytes"
 	"context"
+	"errors"
+	"path"
 	"slices"
 
 	"github.com/go-zookeeper/zk"
-
-	"github.com/zkconsumer/zkconsumer/internal/retry"
-)
-
-const (
-	// MaxRequest stays under the server's default limit of 1 MB, above which it
-	// hangs up without saying why.
-	MaxRequest = 1<<20 - 4<<10
-	// batchBytes keeps a batch from holding up the requests behind it.
-	batchBytes = 128 << 10
-	// maxCulprits is how often a refused batch is sent again as a whole.
-	maxCulprits = 3
 )
 
 type opKind string
@@ -59,32 +49,44 @@ func CheckOp(path string, version int32) Op {
 	return Op{kind: opCheck, path: path, version: version}
 }
 
-// Size is an upper bound on the bytes that ops take in a request.
-func (s *Session) Size(ops ...Op) int {
-	const overhead, aclOverhead = 21, 48
-	n := 0
-	for _, op := range ops {
-		n += overhead + len(s.ensemble.Chroot) + len(op.path) + len(op.data)
-		if op.kind == opCreate {
-			n += aclOverhead
-		}
-		for _, entry := range op.acl {
-			n += aclOverhead + len(entry.ID)
-		}
-	}
-	return n
-}
-
 // Multi applies all of ops or none. It returns one Stat per operation, which is
 // zero except for a SetOp. FailedOp tells which operation was refused.
 func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Stat, error) {
+	stats, err := s.multi(ctx, ops)
+	if at := FailedOp(err); at >= 0 && errors.Is(err, ErrNotEmpty) && s.recount(ctx, ops[at].path, ops[:at]) {
+		return s.multi(ctx, ops)
+	}
+	return stats, err
+}
+
+// recount mends a fault of ZooKeeper up to 3.4.6 (ZOOKEEPER-2052), and reports
+// whether it has done so. When a multi is refused, such a server keeps its notes
+// on the nodes concerned, and goes on counting children that have since gone with
+// their session. It then refuses to delete the empty parent, until any change to
+// that node replaces the note. earlier are the operations before the refused one.
+func (s *Session) recount(ctx context.Context, parent string, earlier []Op) bool {
+	found, stat, _ := s.Exists(ctx, parent)
+	for _, op := range earlier {
+		if op.kind == opDelete && path.Dir(op.path) == parent {
+			stat.NumChildren--
+		}
+	}
+	if !found || stat.NumChildren > 0 {
+		return false
+	}
+	child := parent + "/zkconsumer-recount"
+	_, err := s.multi(ctx, []Op{CreateOp(child, nil, Persistent), DeleteOp(child, AnyVersion)})
+	return err == nil
+}
+
+func (s *Session) multi(ctx context.Context, ops []Op) ([]Stat, error) {
 	if len(ops) == 0 {
 		return nil, nil
 	}
 	blame := func(i int, err error) error {
 		return &Error{Op: string(ops[i].kind), Path: ops[i].path, Index: i, Err: err}
 	}
-	if s.Size(ops...) > MaxRequest {
+	if s.Size(ops...) > maxTransaction {
 		return nil, pathError("multi", ops[0].path, ErrTooLarge)
 	}
 	requests := make([]any, len(ops))
@@ -131,7 +133,7 @@ func (s *Session) Multi(ctx context.Context, ops ...Op) ([]Stat, error) {
 func (s *Session) Sequence(ctx context.Context, guard, ops []Op) error {
 	for len(ops) > 0 {
 		n, size := 1, s.Size(guard...)+s.Size(ops[0])
-		for ; n < len(ops) && size+s.Size(ops[n]) <= MaxRequest/2; n++ {
+		for ; n < len(ops) && size+s.Size(ops[n]) <= MaxRequest; n++ {
 			size += s.Size(ops[n])
 		}
 		if _, err := s.Multi(ctx, slices.Concat(guard, ops[:n])...); err != nil {
@@ -140,70 +142,4 @@ func (s *Session) Sequence(ctx context.Context, guard, ops []Op) error {
 		ops = ops[n:]
 	}
 	return nil
-}
-
-// Result is the outcome of one group of a Batch, as Multi would return it for
-// that group alone.
-type Result struct {
-	Stats []Stat
-	Err   error
-}
-
-// Batch applies many independent groups of operations, each one atomically and
-// in no set order, in few requests. A refused group does not hold back the
-// others. No group whose outcome is unknown is sent again.
-func (s *Session) Batch(ctx context.Context, groups [][]Op) []Result {
-	results := make([]Result, len(groups))
-	var batch []int
-	size := 0
-	for i, group := range groups {
-		n := s.Size(group...)
-		if size+n > batchBytes {
-			s.runBatch(ctx, groups, batch, results)
-			batch, size = nil, 0
-		}
-		if len(group) > 0 {
-			batch, size = append(batch, i), size+n
-		}
-	}
-	s.runBatch(ctx, groups, batch, results)
-	return results
-}
-
-// runBatch applies the groups whose numbers are in batch. The server names one
-// culprit per attempt, so after a few the rest go singly, pipelined.
-func (s *Session) runBatch(ctx context.Context, groups [][]Op, batch []int, results []Result) {
-	for range maxCulprits {
-		var ops []Op
-		for _, g := range batch {
-			ops = append(ops, groups[g]...)
-		}
-		stats, err := s.Multi(ctx, ops...)
-		if err == nil {
-			for _, g := range batch {
-				n := len(groups[g])
-				results[g].Stats, stats = stats[:n:n], stats[n:]
-			}
-			return
-		}
-		failure := *err.(*Error) //nolint:errorlint,forcetypeassert // Multi returns nothing else.
-		if failure.Index < 0 {
-			for _, g := range batch {
-				results[g].Err = pathError("multi", groups[g][0].path, failure.Err)
-			}
-			return
-		}
-		at := 0
-		for ; failure.Index >= len(groups[batch[at]]); at++ {
-			failure.Index -= len(groups[batch[at]])
-		}
-		results[batch[at]].Err = &failure
-		batch = slices.Delete(batch, at, at+1)
-	}
-	pipeline(len(batch), func(i int) {
-		r := &results[batch[i]]
-		if r.Stats, r.Err = s.Multi(ctx, groups[batch[i]]...); FailedOp(r.Err) >= 0 {
-			retry.Progress(ctx) // a refusal settles the group too
-		}
-	})
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/go-zookeeper/zk"
 )
 
-// pipelineDepth is how many requests a bulk call keeps in flight.
-const pipelineDepth = 128
+// pipelineDepth is how many requests a bulk call keeps in flight: 5,000 a second
+// to a server 100 ms away. From 1,000 a server slows all its clients down.
+const pipelineDepth = 512
 
 // Stat is a node's metadata.
 type Stat = zk.Stat
@@ -183,15 +184,15 @@ func (s *Session) ExistsAllW(ctx context.Context, paths []string) []Node {
 
 func bulk(ctx context.Context, one func(context.Context, query, string) Node, q query, paths []string) []Node {
 	nodes := make([]Node, len(paths))
-	pipeline(len(paths), func(i int) { nodes[i] = one(ctx, q, paths[i]) })
+	pipeline(len(paths), pipelineDepth, func(i int) { nodes[i] = one(ctx, q, paths[i]) })
 	return nodes
 }
 
-// pipeline calls do for 0 to n-1, many at a time.
-func pipeline(n int, do func(i int)) {
+// pipeline calls do for 0 to n-1, depth at a time.
+func pipeline(n, depth int, do func(i int)) {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(n, pipelineDepth) {
+	for range min(n, depth) {
 		workers.Go(func() {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
 				do(i)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const (
@@ -21,14 +23,11 @@ const (
 	maxAttempt = 2 * time.Second
 	minPause   = 25 * time.Millisecond
 	maxPause   = 500 * time.Millisecond
-	parkTime   = 5 * time.Millisecond
 )
 
 var errNoAnswer = errors.New("no answer")
 
-// servers chooses the next server and connects to it. It replaces the
-// library's choice, which resolves names once, fails if one does not resolve,
-// and waits many session timeouts for a silent server.
+// servers chooses the next server and connects to it.
 type servers struct {
 	ctx    context.Context
 	giveUp context.CancelCauseFunc // ends ctx
@@ -43,9 +42,6 @@ type servers struct {
 	// untrusted holds the names whose certificate we have refused.
 	untrusted map[string]bool
 
-	parked   chan struct{}
-	parkOnce sync.Once
-
 	mu       sync.Mutex
 	attempts int // names taken since the last success
 	timeouts int // attempts since then that got no answer
@@ -55,7 +51,7 @@ type servers struct {
 func newServers(ctx context.Context, giveUp context.CancelCauseFunc, hosts []string, opts Options) *servers {
 	return &servers{
 		ctx: ctx, giveUp: giveUp, opts: opts, hosts: shuffled(hosts), untrusted: map[string]bool{},
-		parked: make(chan struct{}), reasons: map[string]error{},
+		reasons: map[string]error{},
 	}
 }
 
@@ -63,22 +59,6 @@ func shuffled(s []string) []string {
 	s = slices.Clone(s)
 	rand.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
 	return s
-}
-
-// Init, Len, Next and Connected make servers a zk.HostProvider that leaves
-// everything to the dialer. The library looks whether it should quit only when
-// told that a round is over, so Next says so once the session has ended.
-func (v *servers) Init([]string) error  { return nil }
-func (v *servers) Len() int             { return 1 }
-func (v *servers) Next() (string, bool) { return "the ensemble", v.ctx.Err() != nil }
-func (v *servers) Connected()           {}
-
-// park holds the library's goroutine for a moment after the session has ended.
-// The library's Close queues a request and waits a second for an answer, which
-// this goroutine gives if it finds the request on its way out.
-func (v *servers) park() {
-	v.parkOnce.Do(func() { close(v.parked) })
-	time.Sleep(parkTime)
 }
 
 // connect returns a socket to some server, or nil once the session has ended.
@@ -116,9 +96,7 @@ func (v *servers) resolveNext(granted time.Duration) {
 	v.attempts++
 	v.mu.Unlock()
 	if rounds := attempts / len(v.hosts); rounds > 0 && attempts%len(v.hosts) == 0 {
-		select {
-		case <-time.After(min(minPause<<min(rounds, 8), maxPause)):
-		case <-v.ctx.Done():
+		if !retry.Sleep(v.ctx, min(minPause<<min(rounds, 8), maxPause)) {
 			return
 		}
 	}
@@ -164,14 +142,11 @@ func (v *servers) open(addr string, deadline time.Time) (net.Conn, error) {
 		dial = new(net.Dialer).DialContext
 	}
 	socket, err := dial(ctx, "tcp", addr)
-	if err != nil || v.opts.TLS == nil {
+	if err != nil || v.opts.TLSFor == nil {
 		return socket, err
 	}
-	config := v.opts.TLS.Clone()
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(v.host)
-	}
-	secure := tls.Client(socket, config)
+	name, _, _ := net.SplitHostPort(v.host)
+	secure := tls.Client(socket, v.opts.TLSFor(name))
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
 		return nil, err

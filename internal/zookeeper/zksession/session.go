@@ -27,13 +27,11 @@ import (
 	"time"
 
 	"github.com/go-zookeeper/zk"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-const (
-	defaultTimeout = 6 * time.Second
-	// closeWait bounds the wait for the server to confirm a close.
-	closeWait = time.Second
-)
+const defaultTimeout = 6 * time.Second
 
 // Options says how to reach an ensemble.
 type Options struct {
@@ -48,7 +46,10 @@ type Options struct {
 	// SecureACL makes created nodes writable only by their creator.
 	SecureACL bool
 	// TLS, if set, secures every connection. ServerName defaults to the host.
-	TLS    *tls.Config
+	TLS *tls.Config
+	// TLSFor, if set, takes the place of TLS. It is called for every connection,
+	// with the host's name, and its result is used as it is.
+	TLSFor func(host string) *tls.Config
 	Logger *slog.Logger
 	// OnEvent receives every event, in order, before any later reply is
 	// delivered. It must not block or call the Session.
@@ -69,10 +70,12 @@ type Session struct {
 	servers  *servers
 	watches  watches
 	seen     atomic.Int64 // the last transaction id in a reply
+	restore  restoration
 
 	ctx      context.Context // ends with the session; its cause is Err
 	end      context.CancelCauseFunc
 	calls    sync.WaitGroup // goroutines inside the library
+	parked   retry.Signal   // the library's connecting goroutine has seen the end
 	finished chan struct{}  // closed when no goroutine is left
 
 	mu        sync.Mutex
@@ -80,6 +83,8 @@ type Session struct {
 	up        bool          // requests may be sent on link
 	ready     chan struct{} // closed while up
 	timeout   time.Duration // negotiated; zero before the first handshake
+	greeted   time.Time     // when the latest handshake that was accepted was sent
+	tooOld    bool          // that server is older than 3.4
 	outage    *time.Timer   // runs while a session is without a server
 	abandoned map[chan struct{}]struct{}
 }
@@ -95,16 +100,10 @@ func Dial(ctx context.Context, opts Options) (*Session, error) {
 		return nil, errors.New("ZooKeeper digest credentials must be written as user:password")
 	}
 	s := newSession(ensemble, opts)
-	conn, events, err := zk.Connect(ensemble.Hosts, s.opts.SessionTimeout,
-		zk.WithHostProvider(s.servers), zk.WithDialer(s.dial), zk.WithEventCallback(s.onEvent),
-		zk.WithLogger(libraryLog{s.opts.Logger}), zk.WithLogInfo(false))
-	if err != nil {
+	if err := s.startLibrary(); err != nil {
 		s.end(errClosed)
 		return nil, fmt.Errorf("connect to ZooKeeper at %s: %w", ensemble, err)
 	}
-	s.conn = conn
-	go s.tearDown(events)
-
 	if err := s.establish(ctx); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("connect to ZooKeeper at %s: %w", ensemble, err)
@@ -119,16 +118,23 @@ func newSession(ensemble Ensemble, opts Options) *Session {
 	if opts.OnEvent == nil {
 		opts.OnEvent = func(Event) {}
 	}
+	if fixed := opts.TLS; fixed != nil && opts.TLSFor == nil {
+		opts.TLSFor = func(host string) *tls.Config {
+			config := fixed.Clone()
+			config.ServerName = cmp.Or(config.ServerName, host)
+			return config
+		}
+	}
 	if opts.LookupHost == nil {
 		opts.LookupHost = net.DefaultResolver.LookupHost
 	}
 	s := &Session{
 		opts: opts, ensemble: ensemble, acl: zk.WorldACL(zk.PermAll),
-		finished: make(chan struct{}), ready: make(chan struct{}),
+		parked: retry.NewSignal(), finished: make(chan struct{}), ready: make(chan struct{}),
 		abandoned: map[chan struct{}]struct{}{},
 	}
 	if opts.SecureACL {
-		s.acl = append(zk.AuthACL(zk.PermAll), zk.WorldACL(zk.PermRead)...)
+		s.acl = secureACL(opts)
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	s.servers = newServers(s.ctx, s.end, ensemble.Hosts, opts)
@@ -168,6 +174,42 @@ func (s *Session) Timeout() time.Duration {
 	return s.timeout
 }
 
+// LastHandshake returns a time just before the session was opened or last moved
+// to a server. ZooKeeper's leader has counted either as a sign of life.
+func (s *Session) LastHandshake() time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.greeted
+}
+
+// RequireWritable fails with ErrTooOld on a server that has no multi, which
+// drops one without an answer. Every write is refused there, so that no job is
+// left half done; reads work.
+func (s *Session) RequireWritable() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tooOld {
+		return fmt.Errorf("the server at %s is ZooKeeper 3.3 or older, and %w", s.ensemble, ErrTooOld)
+	}
+	return nil
+}
+
+// RequireChroot fails with ErrNoChroot if the chroot is missing. Below a misspelt
+// one every group looks empty, and a write would create it.
+func (s *Session) RequireChroot(ctx context.Context) error {
+	if s.ensemble.Chroot == "" {
+		return nil
+	}
+	found, _, err := s.Exists(ctx, "/")
+	switch {
+	case found, errors.Is(err, ErrNoAuth):
+		return nil
+	case err != nil:
+		return err
+	}
+	return fmt.Errorf("the chroot %s %w in ZooKeeper: zookeeper.connect must end in the same path as the brokers' own", s.ensemble.Chroot, ErrNoChroot)
+}
+
 // Connected reports whether the session has a server at this moment.
 func (s *Session) Connected() bool {
 	s.mu.Lock()
@@ -190,51 +232,6 @@ func (s *Session) Close() {
 	<-s.finished
 }
 
-// tearDown waits for the session to end and then stops the library.
-func (s *Session) tearDown(events <-chan zk.Event) {
-	defer close(s.finished)
-	<-s.ctx.Done()
-	s.mu.Lock()
-	link, up := s.link, s.up
-	if s.outage != nil {
-		s.outage.Stop()
-	}
-	s.mu.Unlock()
-
-	if up {
-		cut := time.AfterFunc(closeWait, link.cut)
-		s.conn.Close()
-		cut.Stop()
-		link.cut()
-	} else {
-		if link != nil {
-			link.cut()
-		}
-		<-s.servers.parked
-		s.conn.Close()
-	}
-	for range events { //nolint:revive // The library closes it when its goroutines have ended.
-	}
-	s.calls.Wait()
-}
-
-// dial is the library's dialer. It returns an error only once the session has
-// ended, and from then on always, which is what pins the session.
-func (s *Session) dial(_, _ string, _ time.Duration) (net.Conn, error) {
-	if l := s.servers.connect(s.Timeout()); l != nil {
-		l.onWatchesSent, l.seen = s.setUp, &s.seen
-		s.mu.Lock()
-		s.link = l
-		s.mu.Unlock()
-		if s.ctx.Err() == nil {
-			return l, nil
-		}
-		l.cut()
-	}
-	s.servers.park()
-	return nil, s.Err()
-}
-
 // onEvent is the library's callback.
 func (s *Session) onEvent(ev zk.Event) {
 	if ev.Type != zk.EventSession {
@@ -254,7 +251,7 @@ func (s *Session) onEvent(ev zk.Event) {
 
 func (s *Session) onHandshake() {
 	s.mu.Lock()
-	s.timeout = s.link.granted
+	s.timeout, s.greeted, s.tooOld = s.link.granted, s.link.opened, !s.link.hasMulti
 	s.mu.Unlock()
 	// Calls wait for the watches to be restored, so that the events of the
 	// outage come before any reply.
@@ -305,11 +302,4 @@ func (s *Session) onDisconnect() {
 	if lost {
 		s.opts.Logger.Warn("lost the connection to ZooKeeper", "server", link.addr, "error", link.failure())
 	}
-}
-
-// libraryLog keeps the library away from the global logger.
-type libraryLog struct{ log *slog.Logger }
-
-func (l libraryLog) Printf(format string, args ...any) {
-	l.log.Debug("ZooKeeper client", "message", fmt.Sprintf(format, args...))
 }

@@ -2,10 +2,13 @@ package zksession
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/go-zookeeper/zk"
 )
@@ -50,7 +53,7 @@ func (s *Session) Delete(ctx context.Context, path string, version int32) error 
 
 func (s *Session) single(ctx context.Context, op Op, call func(abs string) (*Stat, error)) (Stat, error) {
 	abs, err := s.absolute(op.path)
-	if err == nil && s.Size(op) > MaxRequest {
+	if err == nil && s.Size(op) > maxTransaction {
 		err = ErrTooLarge
 	}
 	if err != nil {
@@ -67,19 +70,38 @@ func (s *Session) single(ctx context.Context, op Op, call func(abs string) (*Sta
 // including the chroot, as persistent nodes without data. It repeats a write
 // whose reply is lost.
 func (s *Session) EnsurePath(ctx context.Context, paths ...string) error {
-	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
-	errs := make([]error, len(paths))
-	pipeline(len(paths), func(i int) {
-		// Looking first needs no right to create in the parent.
-		found, _, err := s.Exists(ctx, paths[i])
-		if err != nil || found {
-			errs[i] = err
-			return
+	set := map[string]bool{}
+	for _, p := range paths {
+		if err := CheckPath(p); err != nil {
+			return pathError("create", p, err)
 		}
-		abs, _ := s.absolute(paths[i])
-		errs[i] = pathError("create", paths[i], s.createWithParents(ctx, abs))
-	})
-	return firstError(errs)
+		for set[p] = true; path.Dir(p) != "/"; set[p] = true {
+			p = path.Dir(p)
+		}
+	}
+	// Looking first needs no right to create in the parent. Then each level takes
+	// one round trip, and the server has no refusals to log.
+	all := slices.Sorted(maps.Keys(set))
+	missing := map[int][]string{}
+	for i, node := range s.ExistsAll(ctx, all) {
+		if errors.Is(node.Err, ErrNoNode) {
+			level := strings.Count(all[i], "/")
+			missing[level] = append(missing[level], all[i])
+		} else if node.Err != nil && !errors.Is(node.Err, ErrNoAuth) {
+			return node.Err
+		}
+	}
+	var failure error
+	for _, level := range slices.Sorted(maps.Keys(missing)) {
+		paths := missing[level]
+		errs := make([]error, len(paths))
+		pipeline(len(paths), pipelineDepth, func(i int) {
+			abs, _ := s.absolute(paths[i])
+			errs[i] = pathError("create", paths[i], s.createWithParents(ctx, abs))
+		})
+		failure = cmp.Or(failure, cmp.Or(errs...))
+	}
+	return failure
 }
 
 func (s *Session) createWithParents(ctx context.Context, abs string) error {
@@ -101,9 +123,23 @@ func (s *Session) createWithParents(ctx context.Context, abs string) error {
 // Tree lists a node and all below it, every child before its parent. It is
 // empty if the node is missing.
 func (s *Session) Tree(ctx context.Context, root string) ([]string, error) {
-	var tree []string
-	for level := []string{root}; len(level) > 0; {
+	trees, err := s.Trees(ctx, []string{root})
+	if err != nil {
+		return nil, err
+	}
+	return trees[0], nil
+}
+
+// Trees is a pipelined Tree.
+func (s *Session) Trees(ctx context.Context, roots []string) ([][]string, error) {
+	trees := make([][]string, len(roots))
+	level, tree := roots, make([]int, len(roots)) // tree says whose each node of level is
+	for i := range tree {
+		tree[i] = i
+	}
+	for len(level) > 0 {
 		var below []string
+		var belowTree []int
 		for i, n := range s.ChildrenAll(ctx, level) {
 			if errors.Is(n.Err, ErrNoNode) {
 				continue
@@ -111,15 +147,17 @@ func (s *Session) Tree(ctx context.Context, root string) ([]string, error) {
 			if n.Err != nil {
 				return nil, n.Err
 			}
-			tree = append(tree, level[i])
+			trees[tree[i]] = append(trees[tree[i]], level[i])
 			for _, name := range n.Children {
-				below = append(below, path.Join(level[i], name))
+				below, belowTree = append(below, path.Join(level[i], name)), append(belowTree, tree[i])
 			}
 		}
-		level = below
+		level, tree = below, belowTree
 	}
-	slices.Reverse(tree)
-	return tree, nil
+	for _, nodes := range trees {
+		slices.Reverse(nodes)
+	}
+	return trees, nil
 }
 
 // DeleteTree removes a node and all below it; a missing node is no error. It is
@@ -141,13 +179,4 @@ func (s *Session) DeleteTree(ctx context.Context, root string) error {
 			return err
 		}
 	}
-}
-
-func firstError(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -129,6 +129,15 @@ func ReadMarker(ctx context.Context, s *zksession.Session, g Group) (StoredMarke
 	return StoredMarker{Marker: m, Exists: true, Stat: stat}, err
 }
 
+// ErrElsewhere matches the errors of Elsewhere.
+var ErrElsewhere = errors.New("the group is not settled in ZooKeeper")
+
+// elsewhereError has a text of its own.
+type elsewhereError string
+
+func (e elsewhereError) Error() string { return string(e) }
+func (elsewhereError) Unwrap() error   { return ErrElsewhere }
+
 // Elsewhere returns an error, for a tool that knows only ZooKeeper, unless the
 // group is settled there.
 func (m Marker) Elsewhere(g Group) error {
@@ -136,9 +145,9 @@ func (m Marker) Elsewhere(g Group) error {
 	case InZooKeeper:
 		return nil
 	case InKafka:
-		return fmt.Errorf("the group '%s' has been switched to Kafka's coordinator, so its nodes in ZooKeeper are out of date (see zkconsumer migrate status)", g)
+		return elsewhereError(fmt.Sprintf("the group '%s' has been switched to Kafka's coordinator, so its nodes in ZooKeeper are out of date (see zkconsumer migrate status)", g))
 	}
-	return fmt.Errorf("the group '%s' is in the middle of a migration, in the phase %s (see zkconsumer migrate status)", g, m.Phase)
+	return elsewhereError(fmt.Sprintf("the group '%s' is in the middle of a migration, in the phase %s (see zkconsumer migrate status)", g, m.Phase))
 }
 
 // RequireInZooKeeper fails for a group that is switched, or on its way.

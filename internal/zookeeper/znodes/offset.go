@@ -73,3 +73,18 @@ func Offsets(ctx context.Context, s *zksession.Session, g Group, topics ...strin
 	}
 	return offsets, joined(ctx, s, problems)
 }
+
+// PartitionsWithOffsets lists a group's offset nodes, for the given topics or else
+// for all. strays is about nodes that could not be listed, or are no partition.
+func PartitionsWithOffsets(ctx context.Context, s *zksession.Session, g Group, topics ...string) (partitions []kafka.TopicPartition, strays, err error) {
+	if len(topics) == 0 {
+		if topics, err = children(ctx, s, g.Offsets()); err != nil {
+			return nil, nil, err
+		}
+	}
+	partitions, _, problems := partitionNodes(ctx, s, g.Offsets(), topics)
+	if err := cmp.Or(ctx.Err(), s.Err()); len(problems) > 0 && err != nil {
+		return nil, nil, err
+	}
+	return partitions, errors.Join(problems...), nil
+}

@@ -58,6 +58,10 @@ func (g Group) TopicEpochs(topic string) string { return g.Epochs() + "/" + topi
 // Epoch is the empty, persistent node whose version each claim of tp raises.
 func (g Group) Epoch(tp kafka.TopicPartition) string { return partitionPath(g.Epochs(), tp) }
 
+// Landmark says in which log the offset of tp was reached. It lies below the epoch
+// node, where no JVM consumer looks, and goes when that is deleted.
+func (g Group) Landmark(tp kafka.TopicPartition) string { return g.Epoch(tp) + "/landmark" }
+
 // BrokerPath is the ephemeral node of one live broker.
 func BrokerPath(id int32) string { return BrokersPath + "/" + strconv.Itoa(int(id)) }
 

@@ -132,6 +132,8 @@ type Member struct {
 	Registration
 	// Session is the ZooKeeper session that holds the registration.
 	Session int64
+	// Registered is the transaction that created it.
+	Registered int64
 	// Err says why Registration is empty. It names the member.
 	Err error
 }
@@ -148,7 +150,7 @@ func Members(ctx context.Context, s *zksession.Session, g Group) ([]Member, erro
 		if errors.Is(node.Err, zksession.ErrNoNode) {
 			continue
 		}
-		m := Member{ID: ids[i], Session: node.Stat.EphemeralOwner, Err: node.Err}
+		m := Member{ID: ids[i], Session: node.Stat.EphemeralOwner, Registered: node.Stat.Czxid, Err: node.Err}
 		if m.Err == nil {
 			m.Registration, m.Err = DecodeRegistration(node.Data)
 		}

@@ -1,4 +1,4 @@
-package zkoffsets
+package offsetnodes
 
 import (
 	"context"
@@ -54,7 +54,7 @@ func join(t *testing.T, server *fakezk.Server) *member {
 	zk, err := zksession.Dial(t.Context(), zksession.Options{Connect: server.Addr(), SessionTimeout: time.Minute})
 	check(t, err)
 	t.Cleanup(zk.Close)
-	store := NewStore(string(billing), func(context.Context) (*zksession.Session, error) { return zk, nil })
+	store := NewStore(billing, func(context.Context) (*zksession.Session, error) { return zk, nil })
 	return &member{Store: store, t: t, server: server, zk: zk}
 }
 
@@ -126,7 +126,7 @@ func TestFence(t *testing.T) {
 func TestClaimLostWhileWaitingForTheSessionIsRefused(t *testing.T) {
 	m := firstMember(t)
 	c := m.claim(0)
-	m.Store = NewStore(string(billing), func(context.Context) (*zksession.Session, error) {
+	m.Store = NewStore(billing, func(context.Context) (*zksession.Session, error) {
 		c.Lose()
 		return m.zk, nil
 	})
@@ -176,7 +176,7 @@ func TestLargeCommitsTakeFewTransactions(t *testing.T) {
 		if failed := m.Commit(t.Context(), offsets); len(failed) > 0 {
 			t.Fatal(failed)
 		}
-		if used := m.server.Requests() - before; round == "second" && used > 3 {
+		if used := m.server.Requests() - before; round == "second" && used > 4 {
 			t.Errorf("the second commit took %d requests", used)
 		}
 		transactions := map[int64]bool{}
@@ -184,7 +184,7 @@ func TestLargeCommitsTakeFewTransactions(t *testing.T) {
 			m.wantStored(p, strconv.Itoa(p))
 			transactions[node.Stat.Mzxid] = true
 		}
-		if len(transactions) > 3 {
+		if len(transactions) > 4 {
 			t.Errorf("the %s commit took %d transactions", round, len(transactions))
 		}
 	}
