@@ -184,7 +184,7 @@ func (g *group) check(ctx context.Context) (report history.Report, err error) {
 	h := g.record
 	h.Acked, h.Journals = slices.Clone(h.Acked), map[string][]history.Event{}
 	for _, ack := range g.load.Acks() {
-		h.Acked = append(h.Acked, history.Message(ack))
+		h.Acked = append(h.Acked, history.Message{Partition: ack.Partition, Offset: ack.Offset, Value: ack.Value})
 	}
 	for _, m := range g.all {
 		if h.Journals[m.name], err = history.ReadJournal(m.journal); err != nil {

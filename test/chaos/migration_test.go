@@ -49,7 +49,7 @@ func TestMigration(t *testing.T) {
 	h := g.record
 	h.Journals = map[string][]history.Event{}
 	for _, ack := range g.load.Acks() {
-		h.Acked = append(h.Acked, history.Message(ack))
+		h.Acked = append(h.Acked, history.Message{Partition: ack.Partition, Offset: ack.Offset, Value: ack.Value})
 	}
 	for _, m := range g.all {
 		h.Journals[m.name], err = history.ReadJournal(m.journal)

@@ -33,6 +33,7 @@ type Message struct {
 	Partition int32
 	Offset    int64
 	Value     string
+	Key       string `json:",omitzero"`
 }
 
 // EventKind says what a member's application saw.

@@ -20,9 +20,13 @@ type style struct {
 	commit  committing
 	streams int
 	filter  bool // it subscribes by a pattern
+	// instance is its group.instance.id, if it is a static member.
+	instance string
+	// fickle makes it put messages back, and fail in StartAt.
+	fickle bool
 
-	commitEvery, socketTimeout time.Duration
-	fetchBytes                 int
+	commitEvery, socketTimeout, stuckTimeout time.Duration
+	fetchBytes                               int
 }
 
 type reading string
@@ -58,7 +62,10 @@ func (w *world) anyStyle() style {
 		read: pick(r, byLoop, byLoop, byNext, byHasNext, byBatch, byPoll), ack: pick(r, "next", "next", "manual", "manual", "delivery"),
 		commit: automatic, streams: pick(r, 1, 1, 2), filter: r.IntN(5) == 0,
 		commitEvery: pick(r, time.Second, 3*time.Second, 10*time.Second), socketTimeout: pick(r, 8*time.Second, 30*time.Second),
-		fetchBytes: pick(r, 300, 4096),
+		fetchBytes: pick(r, 300, 4096), stuckTimeout: pick(r, 0, 0, 4*time.Second), fickle: r.IntN(4) == 0,
+	}
+	if w.static && r.IntN(4) > 0 {
+		s.instance = w.newName("instance")
 	}
 	if s.read == byPoll {
 		s.streams = 1
@@ -72,7 +79,7 @@ func (w *world) anyStyle() style {
 }
 
 func (s style) String() string {
-	return fmt.Sprintf("%s, ack.mode=%s, %s, streams=%d, filter=%t", s.read, s.ack, s.commit, s.streams, s.filter)
+	return fmt.Sprintf("%s, ack.mode=%s, %s, streams=%d, filter=%t, fickle=%t, stuck=%v %s", s.read, s.ack, s.commit, s.streams, s.filter, s.fickle, s.stuckTimeout, s.instance)
 }
 
 // consume is one life of a connector or Consumer.
@@ -208,6 +215,9 @@ func (m *member) process(workers *sync.WaitGroup, asked time.Time, batch []strea
 			m.journal(history.Event{Kind: history.Handled, Message: recorded(message)})
 		}
 	}
+	if len(batch) == 1 && m.putsBack(batch[0]) {
+		return
+	}
 	for _, message := range batch {
 		if m.ack != "manual" {
 			m.handle(message)
@@ -225,6 +235,26 @@ func (m *member) process(workers *sync.WaitGroup, asked time.Time, batch []strea
 	}
 }
 
+// putsBack returns a message now and then, which is a seek to it.
+func (m *member) putsBack(message stream.Message) bool {
+	if !m.fickle || m.ack == "delivery" || !m.oneIn(8) {
+		return false
+	}
+	e := history.Event{Kind: history.Seek, At: m.w.now(), From: message.Offset, Message: recorded(message)}
+	if err := message.PutBack(); err == nil {
+		m.journal(e)
+	} else if !errors.Is(err, stream.ErrNotOwner) {
+		m.w.failf("%s cannot put a message back: %v", m.name, err)
+	}
+	return true
+}
+
+func (m *member) oneIn(n int) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.random.IntN(n) == 0
+}
+
 // handle takes long enough that faults and commits find messages in hand.
 func (m *member) handle(message stream.Message) {
 	m.mu.Lock()
@@ -237,7 +267,7 @@ func (m *member) handle(message stream.Message) {
 }
 
 func recorded(m stream.Message) history.Message {
-	return history.Message{Partition: m.Partition, Offset: m.Offset, Value: string(m.Value)}
+	return history.Message{Partition: m.Partition, Offset: m.Offset, Key: string(m.Key), Value: string(m.Value)}
 }
 
 type committer interface {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing/synctest"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
@@ -23,6 +24,8 @@ var memberFaults = []fault{
 		return true
 	}},
 	{"leave", 3, always, func(s strike) bool { return s.onMember(s.leaves) && s.refill() }},
+	{"restart", 6, func(p plan) bool { return p.static }, func(s strike) bool { return s.onMember(s.restarts) }},
+	{"abort", 1, nil, func(s strike) bool { return s.onMember(s.aborts) && s.refill() }},
 	{"kill", 3, nil, func(s strike) bool { return s.onMember(s.kills) && s.refill() }},
 	{"kill all", 1, nil, func(s strike) bool { return s.killAll() && s.refill() }},
 	{"freeze", 3, nil, func(s strike) bool { return s.onMember(s.freezes) }},
@@ -32,6 +35,7 @@ var memberFaults = []fault{
 	{"black hole", 2, nil, onLink((*memnet.Link).BlackHole, (*memnet.Link).Restore)},
 	{"reset link", 2, nil, onLink(func(l *memnet.Link) { l.Refuse(); l.Reset() }, (*memnet.Link).Restore)},
 	{"lost replies", 3, nil, onLink((*memnet.Link).StallReplies, func(l *memnet.Link) { l.Reset(); l.Restore() })},
+	{"narrow link", 1, nil, onLink(func(l *memnet.Link) { l.SetRate(2000) }, func(l *memnet.Link) { l.SetRate(0) })},
 	{"latency", 2, nil, func(s strike) bool {
 		return s.onMember(func(m *member) {
 			latency := upTo(s.random, pick(s.random, 100*time.Millisecond, 700*time.Millisecond))
@@ -85,6 +89,35 @@ func (w *world) refill() bool {
 
 func (s strike) leaves(m *member) {
 	s.noteFault(m.name + " leaves")
+	s.leave(m)
+}
+
+// restarts ends a process, and starts the next with the same settings.
+func (s strike) restarts(m *member) {
+	if s.theme != gentle && s.random.IntN(2) == 0 {
+		s.kills(m)
+	} else {
+		s.leaves(m)
+		for ended := false; !ended; s.pass(50 * time.Millisecond) {
+			select {
+			case <-m.gone:
+				ended = true
+			default:
+			}
+		}
+	}
+	s.pass(upTo(s.random, pick(s.random, 100*time.Millisecond, sessionTimeout+time.Second)))
+	s.join(m.style)
+}
+
+func (s strike) aborts(m *member) {
+	s.hits(m.name)
+	s.troubles(m.name)
+	m.warn(nil)
+	if c, ok := m.current().(*connector.ZookeeperConsumerConnector); ok {
+		s.background.Go(c.Abort)
+		synctest.Wait()
+	}
 	s.leave(m)
 }
 

@@ -6,7 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/test/history"
 )
@@ -35,6 +39,7 @@ var serverFaults = []fault{
 		s.until(target, link.Restore)
 		return true
 	}},
+	{"requests refused", 3, nil, strike.refuseRequests},
 	{"coordinator moved", 3, usesKafkaOffsets, func(s strike) bool {
 		s.lasts = min(s.lasts, sessionTimeout)
 		if s.kafka.MoveCoordinator(s.lasts) != nil {
@@ -52,6 +57,15 @@ var serverFaults = []fault{
 		s.zk.Suspend()
 		s.troubles("")
 		s.until("the ensemble", s.zk.Resume)
+		return true
+	}},
+	{"offset nodes read-only", 1, inZooKeeper, func(s strike) bool {
+		if !s.free("the offset nodes") {
+			return false
+		}
+		s.zk.RefuseWrites(func(path string) bool { return strings.HasPrefix(path, groupID.TopicOffsets(topic)) })
+		s.troubles("")
+		s.until("the offset nodes", func() { s.zk.RefuseWrites(nil) })
 		return true
 	}},
 	{"follower isolated", 3, inZooKeeper, func(s strike) bool { return s.isolate(s.random.IntN(len(s.followers))) }},
@@ -104,6 +118,30 @@ func (s strike) onBroker(harm func(id int32) error) bool {
 	s.must(harm(id))
 	s.troubles("")
 	s.until(target, func() { s.must(s.kafka.StartBroker(id)) })
+	return true
+}
+
+// refuseRequests has the brokers answer one kind of request with an error that passes.
+func (s strike) refuseRequests() bool {
+	key, errs := kmsg.Fetch, []*kerr.Error{kerr.NotLeaderForPartition, kerr.KafkaStorageError, kerr.UnknownTopicOrPartition, kerr.UnknownServerError}
+	switch s.random.IntN(4) {
+	case 0:
+		key = pick(s.random, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch)
+	case 1:
+		key, errs = kmsg.Metadata, []*kerr.Error{kerr.LeaderNotAvailable}
+	case 2:
+		if usesKafkaOffsets(s.plan) {
+			key = pick(s.random, kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.FindCoordinator, kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup)
+			errs = []*kerr.Error{kerr.CoordinatorNotAvailable, kerr.NotCoordinator, kerr.UnknownServerError}
+		}
+	}
+	if !s.free(key.Name()) {
+		return false
+	}
+	err := pick(s.random, errs...)
+	s.name += " with " + err.Message
+	s.troubles("")
+	s.until(key.Name(), s.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{key}, Err: err}).Remove)
 	return true
 }
 

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/test/history"
 )
@@ -17,8 +19,9 @@ import (
 // record's lock guards it.
 type ledger struct {
 	*record
-	storage znodes.Storage
-	phase   znodes.Phase
+	storage  znodes.Storage
+	phase    znodes.Phase
+	protocol string // of the coordinator's last generation
 
 	names                map[int64]string // members, by session
 	owners               map[int32]int64  // sessions, by partition
@@ -30,6 +33,7 @@ type ledger struct {
 // holder is an owner under the coordinator.
 type holder struct {
 	fakekafka.Member
+	generation int32
 	// gone is how it left the group, if it has. A new coordinator may bring it
 	// back, so its claim ends only with the next.
 	gone history.EntryKind
@@ -111,6 +115,7 @@ func (l *ledger) assigned(a fakekafka.Assignment) {
 	if l.phase != znodes.InKafka && l.phase != znodes.LeavingKafka {
 		return // it gives no right to read
 	}
+	l.protocol = a.Protocol
 	given := map[int32]fakekafka.Member{}
 	for _, m := range a.Members {
 		for _, tp := range m.Partitions {
@@ -122,17 +127,30 @@ func (l *ledger) assigned(a fakekafka.Assignment) {
 		h.leaving = h.leaving || !taken
 	}
 	for _, p := range slices.Sorted(maps.Keys(given)) {
-		if h := l.holders[p]; h != nil && h.ID == given[p].ID && !h.leaving && a.Protocol == cooperative {
-			h.gone = ""
+		// A generation comes twice when a static member's next process takes its place.
+		if h := l.holders[p]; h != nil && h.ID == given[p].ID && !h.leaving && (a.Protocol == cooperative || a.Generation == h.generation) {
+			h.gone, h.generation = "", a.Generation
 			continue
 		}
 		l.endHolder(p)
-		l.holders[p] = &holder{Member: given[p]}
+		l.holders[p] = &holder{Member: given[p], generation: a.Generation}
 		l.add(history.Entry{Kind: history.Claim, Partition: p, Member: given[p].ClientID})
 	}
 }
 
 const cooperative = "cooperative-sticky"
+
+// checkLeaving fails the run if a member of a cooperative group stops reading a
+// partition that the group has left with it.
+func (l *ledger) checkLeaving(member string, revoked []kafka.TopicPartition) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, tp := range revoked {
+		if h := l.holders[tp.Partition]; l.protocol == cooperative && l.phase == znodes.InKafka && h != nil && h.ClientID == member && !h.leaving && h.gone == "" {
+			l.fail(fmt.Sprintf("%s gives up partition %d, which stays with it", member, tp.Partition))
+		}
+	}
+}
 
 // removed is not told whether the member left or timed out. One that no fault
 // has touched is taken to have left, which holds it to a clean handover.
@@ -224,7 +242,7 @@ func (l *ledger) updateAll() {
 		if offset, has := l.counting(p); has && (!had || offset != stored) {
 			l.update(history.Entry{Partition: p}, true)
 		} else if had && !has {
-			l.failures = append(l.failures, "at "+l.stamp().Format(clock)+" partition "+strconv.Itoa(int(p))+" has lost its offset in the move")
+			l.fail(fmt.Sprintf("partition %d has lost its offset in the move", p))
 		}
 	}
 }

@@ -32,6 +32,7 @@ type member struct {
 	// killed makes the rest of its life invisible: goroutines cannot be killed, so
 	// they shut down behind a dead link and write no journal.
 	killed              atomic.Bool
+	gone                chan struct{} // closed when its process has ended
 	handlers, callbacks gate
 
 	mu     sync.Mutex
@@ -42,6 +43,7 @@ type member struct {
 // client is what a connector and a Consumer have in common.
 type client interface {
 	Status() connector.Status
+	Healthy() error
 	Seek(stream.TopicPartition, int64) error
 	Pause(...stream.TopicPartition) error
 	Resume(...stream.TopicPartition) error
@@ -54,7 +56,7 @@ func (w *world) newName(prefix string) string {
 }
 
 func (w *world) join(s style) *member {
-	m := &member{style: s, w: w, name: w.newName(""), host: w.network.Host(), random: branch(w.random)}
+	m := &member{style: s, w: w, name: w.newName(""), host: w.network.Host(), random: branch(w.random), gone: make(chan struct{})}
 	m.running, m.stop = context.WithCancel(context.Background())
 	m.host.SetLatency(w.latency)
 	w.members = append(w.members, m)
@@ -84,6 +86,7 @@ func (w *world) kill(m *member, machine bool) {
 
 // run tries again if the start fails, as a supervisor would.
 func (m *member) run() {
+	defer close(m.gone)
 	for cfg := m.config(); m.running.Err() == nil; {
 		err := m.consume(cfg)
 		m.setClient(nil)
@@ -100,6 +103,9 @@ func (m *member) run() {
 func (m *member) config() *connector.Config {
 	w := m.w
 	cfg := &connector.Config{Dial: m.host.Dial, OnError: m.onError, OnAssigned: m.onAssigned, OnRevoked: m.onRevoked, OnLost: m.onLost}
+	if m.fickle {
+		cfg.StartAt, cfg.OnRevoking = m.startAt, func(context.Context, []stream.TopicPartition) { m.callbacks.pass() }
+	}
 	set := func(key string, value any) {
 		if d, ok := value.(time.Duration); ok {
 			value = d.Milliseconds()
@@ -119,6 +125,10 @@ func (m *member) config() *connector.Config {
 	set("fetch.message.max.bytes", m.fetchBytes)
 	set("socket.timeout.ms", m.socketTimeout)
 	set("max.poll.records", batchSize)
+	set("handler.stuck.timeout.ms", m.stuckTimeout)
+	if m.instance != "" {
+		set("group.instance.id", m.instance)
+	}
 	if w.coordinator {
 		set("bootstrap.servers", strings.Join(w.kafka.Addrs(), ","))
 		set("session.timeout.ms", sessionTimeout)
@@ -212,6 +222,14 @@ func (m *member) onError(err error) {
 	}
 }
 
+// startAt leaves every start to the group, if it does not fail.
+func (m *member) startAt(context.Context, []stream.TopicPartition) (stream.Offsets, error) {
+	if m.callbacks.pass(); m.oneIn(4) {
+		return nil, errors.New("the application's database is down")
+	}
+	return stream.Offsets{}, nil
+}
+
 func (m *member) onAssigned(_ context.Context, partitions []stream.TopicPartition) {
 	m.journalAll(history.Assigned, partitions)
 	m.callbacks.pass()
@@ -219,6 +237,9 @@ func (m *member) onAssigned(_ context.Context, partitions []stream.TopicPartitio
 
 func (m *member) onRevoked(ctx context.Context, partitions []stream.TopicPartition) {
 	m.journalAll(history.Revoked, partitions)
+	if m.running.Err() == nil && !m.w.troubled(m.name) {
+		m.w.ledger.checkLeaving(m.name, partitions)
+	}
 	if m.callbacks.pass(); m.commit == onTimer {
 		m.commitAcked(ctx)
 	}

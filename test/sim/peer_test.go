@@ -152,7 +152,7 @@ func (p *peer) read() {
 	for id, next := range p.position {
 		log, _ := p.w.kafka.Messages(partition(id)) // the partition exists
 		for _, m := range log[next:] {
-			p.w.journal(p.name, history.Event{Kind: history.Handled, Message: history.Message{Partition: id, Offset: m.Offset, Value: fmt.Sprint(m.ID)}})
+			p.w.journal(p.name, history.Event{Kind: history.Handled, Message: history.Message{Partition: id, Offset: m.Offset, Key: string(m.Key), Value: string(m.Value)}})
 		}
 		p.position[id] = int64(len(log))
 	}

@@ -21,6 +21,7 @@ type plan struct {
 	strategy    string
 	latency     time.Duration // of every member's link
 	moves       bool          // the group is switched and rolled back
+	static      bool          // most members have a group.instance.id
 	theme       theme
 }
 
@@ -56,6 +57,12 @@ func newPlan(seed uint64) plan {
 		p.coordinator, p.moves, p.storage = false, false, znodes.ZooKeeperStorage
 	case p.coordinator:
 		p.moves, p.storage = false, znodes.KafkaStorage
+		if *allFlag {
+			p.strategy = pick(r, p.strategy, p.strategy, "sticky", cooperative, cooperative, cooperative)
+			if p.static = r.IntN(3) == 0; p.static {
+				p.era = fakekafka.Kafka39
+			}
+		}
 	}
 	if p.era == fakekafka.Kafka08 && p.usesCoordinator() {
 		p.era = fakekafka.Kafka39
@@ -68,7 +75,9 @@ func (p plan) usesCoordinator() bool { return p.coordinator || p.moves }
 func (p plan) String() string {
 	membership := "zookeeper"
 	if p.coordinator {
-		membership = "coordinator"
+		if membership = "coordinator"; p.static {
+			membership += " static"
+		}
 	} else if p.moves {
 		membership = "moves"
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"testing/synctest"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
@@ -23,6 +24,7 @@ const (
 func (w *world) await(what string, check func() error) bool {
 	for began, pause := time.Now(), 20*time.Millisecond; !w.failed(); pause = min(2*pause, beat/2) {
 		time.Sleep(pause)
+		synctest.Wait()
 		w.checkStalls()
 		err := check()
 		if err == nil {
@@ -67,6 +69,8 @@ func (w *world) recovered() error {
 			return fmt.Errorf("%s is %q: %+v", m.name, status.State, status)
 		} else if len(status.Problems) > 0 {
 			return fmt.Errorf("%s lists %+v", m.name, status.Problems)
+		} else if err := m.current().Healthy(); err != nil {
+			return fmt.Errorf("%s is not healthy: %w", m.name, err)
 		}
 	}
 	return nil
@@ -100,6 +104,7 @@ func (w *world) listed(p int32) bool {
 		lists := slices.ContainsFunc(status.Problems, func(problem connector.Problem) bool {
 			return len(problem.Partitions) == 0 || slices.Contains(problem.Partitions, partition(p))
 		})
+		lists = lists && m.current().Healthy() != nil
 		holds := slices.ContainsFunc(status.Partitions, func(s connector.PartitionStatus) bool { return s.Partition == p })
 		byAny, held, byHolder = byAny || lists, held || holds, byHolder || holds && lists
 	}

@@ -19,8 +19,8 @@ type record struct {
 	failures []string
 	counts   map[string]int
 
-	unhandled map[history.Message]time.Time // since when
-	flowed    map[int32]time.Time           // when a message was last handled
+	waiting map[history.Message]time.Time // what nobody has been handed, and since when
+	flowed  map[int32]time.Time           // when a message was last handed out
 	// A member is troubled from the beginning of a fault that touches it until a
 	// while after the end. The empty name stands for all members.
 	troubledUntil map[string]time.Time
@@ -37,7 +37,7 @@ type note struct {
 func newRecord() *record {
 	return &record{
 		history: history.History{First: map[int32]int64{}, End: map[int32]int64{}, Journals: map[string][]history.Event{}, Peers: map[string]bool{}},
-		counts:  map[string]int{}, unhandled: map[history.Message]time.Time{}, flowed: map[int32]time.Time{},
+		counts:  map[string]int{}, waiting: map[history.Message]time.Time{}, flowed: map[int32]time.Time{},
 		troubledUntil: map[string]time.Time{}, heldUntil: map[string]time.Time{},
 	}
 }
@@ -76,7 +76,12 @@ func (r *record) noteFault(text string) {
 // failf notes a broken promise that the history cannot show.
 func (r *record) failf(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
-	r.locked(func() { r.failures = append(r.failures, fmt.Sprintf("at %s %s", r.stamp().Format(clock), text)) })
+	r.locked(func() { r.fail(text) })
+}
+
+// fail is failf for a caller that has locked the record.
+func (r *record) fail(text string) {
+	r.failures = append(r.failures, fmt.Sprintf("at %s %s", r.stamp().Format(clock), text))
 }
 
 func (r *record) failed() (failed bool) {
@@ -90,7 +95,7 @@ func (r *record) acked(m history.Message) {
 	r.locked(func() {
 		r.history.Acked = append(r.history.Acked, m)
 		if m.Offset >= backlog || m.Partition >= firstPartitions || len(r.history.Drops) > 0 {
-			r.unhandled[m] = r.stamp()
+			r.waiting[m] = r.stamp()
 		}
 	})
 }
@@ -103,7 +108,7 @@ func (r *record) dropped(d history.Drop) {
 	r.locked(func() {
 		d.At = r.stamp()
 		r.history.Drops = append(r.history.Drops, d)
-		maps.DeleteFunc(r.unhandled, func(m history.Message, _ time.Time) bool { return gone(m) })
+		maps.DeleteFunc(r.waiting, func(m history.Message, _ time.Time) bool { return gone(m) })
 		if d.Replaced {
 			r.history.Acked = slices.DeleteFunc(r.history.Acked, gone)
 		}
@@ -117,23 +122,23 @@ func (r *record) journal(member string, e history.Event) {
 			e.At = r.stamp()
 		}
 		r.history.Journals[member] = append(r.history.Journals[member], e)
-		if e.Kind == history.Handled {
+		if e.Kind == history.Took || e.Kind == history.Handled && r.history.Peers[member] {
 			// Whether those before it were skipped is for the checker to say.
-			maps.DeleteFunc(r.unhandled, func(m history.Message, since time.Time) bool {
+			maps.DeleteFunc(r.waiting, func(m history.Message, since time.Time) bool {
 				return m.Partition == e.Partition && m.Offset <= e.Offset && since.Before(e.At)
 			})
 			r.flowed[e.Partition] = e.At
 		} else if e.Kind == history.Reset || e.Kind == history.Seek {
-			maps.DeleteFunc(r.unhandled, func(m history.Message, _ time.Time) bool { return m.Partition == e.Partition && m.Offset < e.Offset })
+			maps.DeleteFunc(r.waiting, func(m history.Message, _ time.Time) bool { return m.Partition == e.Partition && m.Offset < e.Offset })
 		}
 	})
 }
 
 // stalledSince returns since when a partition has had a message waiting and none
-// handled, or the zero time.
+// handed out, or the zero time.
 func (r *record) stalledSince(p int32) (since time.Time) {
 	r.locked(func() {
-		for m, at := range r.unhandled {
+		for m, at := range r.waiting {
 			if m.Partition == p && (since.IsZero() || at.Before(since)) {
 				since = at
 			}

@@ -13,6 +13,8 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/test/history"
 )
@@ -49,6 +51,7 @@ type world struct {
 	ledger    *ledger
 
 	partitions int32
+	produced   int
 	members    []*member // those that are meant to run
 	peers      []*peer
 	named      int // how many members and peers there have been
@@ -126,12 +129,17 @@ func (w *world) begin() bool {
 	return started && w.settle()
 }
 
-// produce appends one batch.
+// produce appends one batch. No two messages of a run have the same value.
 func (w *world) produce(p int32, n int) {
-	added, err := w.kafka.Fill(partition(p), n)
+	batch := make([]records.Record, n)
+	for i := range batch {
+		w.produced++
+		batch[i] = records.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{pick[byte](w.load, 'a', 'b', 'c')}, Value: fmt.Append(nil, w.produced)}
+	}
+	base, err := w.kafka.AppendBatch(partition(p), pick(w.load, recordstest.None, recordstest.None, recordstest.Snappy), batch...)
 	w.must(err)
-	for _, m := range added {
-		w.acked(history.Message{Partition: p, Offset: m.Offset, Value: fmt.Sprint(m.ID)})
+	for i, r := range batch {
+		w.acked(history.Message{Partition: p, Offset: base + int64(i), Key: string(r.Key), Value: string(r.Value)})
 	}
 }
 
