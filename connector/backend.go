@@ -61,13 +61,7 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 	if err != nil {
 		return backend{}, err
 	}
-	cluster := broker.NewCluster(s.Broker(log), func(ctx context.Context) ([]string, error) {
-		session, err := member.Session(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return znodes.BrokerAddrs(ctx, session, s.SecurityProtocol)
-	})
+	cluster := s.Cluster(log, member.Session)
 	if err := checkAccess(ctx, s, cluster); err != nil {
 		cluster.Close()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
@@ -94,10 +88,10 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 }
 
 // checkAccess fails if the brokers refuse the member's password or certificate,
-// or it theirs. Such a member would claim partitions that it can never read.
-// Brokers that are merely down are waited for later.
+// or it theirs, or they lack its listener. Such a member would claim partitions
+// that it can never read. Brokers that are merely down are waited for later.
 func checkAccess(ctx context.Context, s *config.Settings, cluster *broker.Cluster) error {
-	if opts := s.Broker(nil); opts.TLS == nil && opts.SASL.Mechanism == "" {
+	if s.SecurityProtocol == "PLAINTEXT" && s.Listener == "" {
 		return nil
 	}
 	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, znodes.ErrNoListener) {
@@ -107,7 +101,7 @@ func checkAccess(ctx context.Context, s *config.Settings, cluster *broker.Cluste
 }
 
 func openKafka(ctx context.Context, s *config.Settings, log *slog.Logger, m *meters.Set, events group.Events) (backend, error) {
-	cluster := broker.NewCluster(s.Broker(log), broker.Seeds(s.BootstrapServers...))
+	cluster := s.Cluster(log, nil)
 	if err := cluster.Ping(ctx, bootstrapPatience); err != nil {
 		cluster.Close()
 		return backend{}, fmt.Errorf("connect to bootstrap.servers: %w", err)

@@ -16,7 +16,6 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // clusterFlags are the flags that say where a cluster is and how to reach it.
@@ -210,19 +209,18 @@ func (f *clusterFlags) requireOneCluster(ctx context.Context, c *connection) err
 
 func dial(ctx context.Context, s *config.Settings, bootstrap string) (c *connection, err error) {
 	c = &connection{settings: s}
-	seeds := broker.Seeds(s.BootstrapServers...)
-	if !s.KafkaMembership {
-		if c.zk, err = zksession.Dial(ctx, s.ZooKeeper(nil)); err != nil {
-			return nil, err
-		}
-		seeds = func(ctx context.Context) ([]string, error) {
-			if bootstrap != "" {
-				return splitList(bootstrap), nil
-			}
-			return znodes.BrokerAddrs(ctx, c.zk, s.SecurityProtocol)
-		}
+	if s.KafkaMembership {
+		c.brokers = s.Cluster(nil, nil)
+		return c, nil
 	}
-	c.brokers = broker.NewCluster(s.Broker(nil), seeds)
+	if c.zk, err = zksession.Dial(ctx, s.ZooKeeper(nil)); err != nil {
+		return nil, err
+	}
+	if bootstrap != "" {
+		c.brokers = broker.NewCluster(s.Broker(nil), broker.Seeds(splitList(bootstrap)...))
+	} else {
+		c.brokers = s.Cluster(nil, func(context.Context) (*zksession.Session, error) { return c.zk, nil })
+	}
 	return c, nil
 }
 

@@ -126,7 +126,7 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 	}
 	defer c.close()
 	if c.zk != nil {
-		if _, err := znodes.BrokerAddrs(ctx, c.zk, m.settings.SecurityProtocol); err != nil {
+		if _, err := m.settings.BrokerAddrs(ctx, c.zk); err != nil {
 			return err
 		}
 	}

@@ -1,12 +1,15 @@
 package config
 
 import (
+	"context"
+	"crypto/tls"
 	"log/slog"
 
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 // ZooKeeper returns the options for a session. They hold secrets in the clear.
@@ -23,15 +26,45 @@ func (s *Settings) ZooKeeper(logger *slog.Logger) zksession.Options {
 	}
 }
 
+// Cluster returns the way to the brokers, without contacting any. It finds them
+// in ZooKeeper through session or, if that is nil, at bootstrap.servers.
+func (s *Settings) Cluster(logger *slog.Logger, session func(context.Context) (*zksession.Session, error)) *broker.Cluster {
+	opts := s.Broker(logger)
+	if session == nil {
+		return broker.NewCluster(opts, broker.Seeds(s.BootstrapServers...))
+	}
+	opts.SeedsAreLive = true
+	return broker.NewCluster(opts, func(ctx context.Context) ([]string, error) {
+		zk, err := session(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return s.BrokerAddrs(ctx, zk)
+	})
+}
+
+// BrokerAddrs returns the address of the chosen listener of each live broker.
+func (s *Settings) BrokerAddrs(ctx context.Context, zk *zksession.Session) ([]string, error) {
+	return znodes.ListenerAddrs(ctx, zk, s.SecurityProtocol, s.Listener)
+}
+
 // Broker returns the options for a cluster. They hold secrets in the clear.
 func (s *Settings) Broker(logger *slog.Logger) broker.Options {
+	var secure func(string) *tls.Config
+	if base := s.brokerTLS.get(); base != nil {
+		secure = func(host string) *tls.Config {
+			config := base.Clone()
+			config.ServerName = host
+			return config
+		}
+	}
 	return broker.Options{
 		ClientID:      s.ClientID,
 		Timeout:       s.SocketTimeout,
 		ReceiveBuffer: s.ReceiveBuffer,
 		Version:       s.BrokerVersion,
 		Dial:          s.Dial,
-		TLS:           s.brokerTLS.get(),
+		TLS:           secure,
 		SASL:          broker.SASL{Mechanism: s.saslMechanism, User: s.saslUser, Password: s.saslPassword.get()},
 		Logger:        logger,
 	}

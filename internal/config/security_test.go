@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -27,13 +28,13 @@ func TestCredentials(t *testing.T) {
 	} {
 		s, warnings := mustResolve(t, sasl+lines)
 		opts := s.Broker(nil)
-		if want := (broker.SASL{Mechanism: "SCRAM-SHA-512", User: "al", Password: password}); opts.SASL != want || opts.TLS == nil || warnings != nil {
+		if want := (broker.SASL{Mechanism: "SCRAM-SHA-512", User: "al", Password: password}); !reflect.DeepEqual(opts.SASL, want) || opts.TLS == nil || warnings != nil {
 			t.Errorf("%q: got %+v, %v", lines, opts, warnings)
 		}
 	}
 
 	s, warnings := mustResolve(t, classic+"sasl.mechanism=PLAIN\nzookeeper.auth.digest=al:pw\nzookeeper.set.acl=true")
-	if zk, b := s.ZooKeeper(nil), s.Broker(nil); zk.Digest != "al:pw" || !zk.SecureACL || zk.TLS != nil || b.SASL != (broker.SASL{}) || b.TLS != nil || len(warnings) != 1 {
+	if zk, b := s.ZooKeeper(nil), s.Broker(nil); zk.Digest != "al:pw" || !zk.SecureACL || zk.TLS != nil || b.SASL.Mechanism != "" || b.TLS != nil || len(warnings) != 1 {
 		t.Errorf("got %+v, %+v, %v", zk, b, warnings)
 	}
 
@@ -168,7 +169,7 @@ func TestTLS(t *testing.T) {
 		"untrusted, unchecked":  {"ssl.truststore.location=" + tempFile(t, client.cert) + "\n" + keystore + anyName, "kafka", false},
 	} {
 		s, _ := mustResolve(t, classic+"security.protocol=SSL\n"+tc.lines)
-		if err := handshake(t, server, s.Broker(nil).TLS, tc.host); (err == nil) != tc.ok {
+		if err := handshake(t, server, s.Broker(nil).TLS(tc.host), tc.host); (err == nil) != tc.ok {
 			t.Errorf("broker, %s: got %v", name, err)
 		}
 		s, _ = mustResolve(t, classic+"zookeeper.ssl.client.enable=true\n"+strings.ReplaceAll(tc.lines, "ssl.", "zookeeper.ssl."))

@@ -61,6 +61,7 @@ type Settings struct {
 	ZKConnectTimeout time.Duration
 
 	BrokerVersion string // empty means detect
+	Listener      string // empty means the first with the SecurityProtocol
 	Rack          string
 	SocketTimeout time.Duration
 	ReceiveBuffer int // 0 leaves it to the system

@@ -103,6 +103,7 @@ var groupProperties = []property{
 
 var fetchProperties = []property{
 	{name: "broker.version", def: "auto", set: setBrokerVersion},
+	{name: "broker.listener.name", scope: zookeeperOnly, set: text(func(d *draft) *string { return &d.Listener })},
 	{name: "client.rack", set: text(func(d *draft) *string { return &d.Rack })},
 	{name: "socket.timeout.ms", def: "30000", set: millis(1, socketTimeout)},
 	{name: "socket.receive.buffer.bytes", def: "65536", set: integer(-1, receiveBuffer)},

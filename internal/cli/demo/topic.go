@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
@@ -40,9 +41,8 @@ func createTopic(ctx context.Context, connect, name string) (*topic, error) {
 	for p := range int32(partitions) {
 		t.partitions = append(t.partitions, kafka.TopicPartition{Topic: name, Partition: p})
 	}
-	t.brokers = broker.NewCluster(broker.Options{ClientID: "zkconsumer-demo"}, func(ctx context.Context) ([]string, error) {
-		return znodes.BrokerAddrs(ctx, session, "PLAINTEXT")
-	})
+	settings := config.Settings{ClientID: "zkconsumer-demo"}
+	t.brokers = settings.Cluster(nil, func(context.Context) (*zksession.Session, error) { return session, nil })
 	if err := t.open(ctx); err != nil {
 		t.close()
 		return nil, err

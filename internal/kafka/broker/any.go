@@ -8,10 +8,12 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const (
-	// hedgeDelay is how long a broker has a question to itself.
+	// hedgeDelay is how long a silent broker has a question to itself.
 	hedgeDelay = 250 * time.Millisecond
 	// failureRest is how long a broker that failed is left alone, while a silent
 	// one keeps the question open.
@@ -38,7 +40,7 @@ func (c *Cluster) reseed(ctx context.Context) <-chan error {
 		addrs, err := c.seeds(ctx)
 		if len(addrs) > 0 {
 			c.mu.Lock()
-			c.seeded = slices.Clone(addrs)
+			c.seeded, c.seededAt = slices.Clone(addrs), time.Now()
 			c.mu.Unlock()
 		}
 		done <- err
@@ -104,6 +106,7 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 		v        = canvass{map[string]bool{}, map[string]time.Time{}, map[string]error{}}
 		seeding  <-chan error
 		reseeded bool
+		quiet    <-chan struct{} // the broker that was asked last has fallen silent
 	)
 	defer workers.Wait()
 	ctx, cancel := c.bound(ctx, c.opts.Timeout)
@@ -115,9 +118,13 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 		}
 		if found {
 			v.running[addr] = true
+			// An answer that is on its way would only be slowed by a second one.
+			silence, stop := retry.WithSilenceTimeout(ctx, hedgeDelay)
+			quiet = silence.Done()
 			workers.Go(func() {
+				defer stop()
 				a := answer{addr: addr}
-				a.err = c.lend(ctx, addr, 0, func(conn *Conn) (err error) {
+				a.err = c.lend(boundContext{ctx, silence}, addr, 0, func(conn *Conn) (err error) {
 					a.value, err = ask(conn)
 					return err
 				})
@@ -129,6 +136,10 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 		}
 		if len(v.running) == 0 && seeding == nil {
 			return none, v.failure()
+		}
+		var again <-chan time.Time
+		if quiet == nil {
+			again = time.After(hedgeDelay)
 		}
 		select {
 		case a := <-answers:
@@ -148,7 +159,9 @@ func askAny[T any](ctx context.Context, c *Cluster, ask func(*Conn) (T, error)) 
 			if err != nil {
 				v.errs[""] = fmt.Errorf("list the brokers: %w", err)
 			}
-		case <-time.After(hedgeDelay):
+		case <-quiet:
+			quiet = nil
+		case <-again:
 		case <-ctx.Done():
 		}
 	}

@@ -1,5 +1,5 @@
 // Package broker owns every connection to Kafka's brokers: the dialer (TCP,
-// TLS, SASL, version detection) and the requests other than Fetch.
+// TLS, SASL, version detection) and every request but the fetchers' own.
 //
 // A Cluster is safe for concurrent use. Every call ends with its context, none
 // creates a topic other than by asking for a coordinator, and each request has
@@ -32,11 +32,14 @@ type Options struct {
 	Version string
 	// Dial opens each connection, below TLS. Nil means a net.Dialer.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// TLS turns TLS on. An empty ServerName means each broker's host.
-	TLS *tls.Config
+	// TLS turns TLS on. It is called for each connection, and names the server.
+	TLS func(host string) *tls.Config
 	// SASL turns authentication on if its Mechanism is set.
-	SASL   SASL
-	Logger *slog.Logger
+	SASL SASL
+	// SeedsAreLive says that the seeds are exactly the live brokers, as ZooKeeper
+	// lists them. Another broker's metadata is then not believed.
+	SeedsAreLive bool
+	Logger       *slog.Logger
 }
 
 // Node is one broker.
@@ -53,11 +56,14 @@ type Cluster struct {
 	stop  context.CancelFunc
 
 	hasOffsetsTopic atomic.Bool
+	checks          sync.WaitGroup
 
 	mu           sync.Mutex // guards all below
 	idle         map[string][]*Conn
 	legacy       map[string]detection
 	seeded       []string // the last answer of seeds
+	seededAt     time.Time
+	check        sourceCheck
 	advertised   []string // the brokers in the last metadata
 	preferred    string   // the broker that answered last
 	coordinators map[coordinatorKey]Node
@@ -106,6 +112,7 @@ func (c *Cluster) Close() {
 			conn.close()
 		}
 	}
+	c.checks.Wait()
 }
 
 // bound returns a context that also ends at Close, and once limit has passed

@@ -76,7 +76,9 @@ func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn 
 		return err
 	}
 	err = c.use(ctx, conn, fn)
-	if errors.Is(err, io.EOF) {
+	if _, groups := conn.Max(kmsg.JoinGroup.Int16()); errors.Is(err, io.EOF) && conn.legacy() && !groups {
+		return fmt.Errorf("%w (it hung up on a new connection, as Kafka 0.8.1 does when asked for offsets kept in Kafka)", err)
+	} else if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%w (it hung up on a new connection: are security.protocol and broker.version right?)", err)
 	}
 	return err
@@ -86,6 +88,11 @@ func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn 
 func (c *Cluster) use(ctx context.Context, conn *Conn, fn func(*Conn) error) error {
 	unhook := context.AfterFunc(ctx, conn.close)
 	conn.ctx = ctx
+	if err := c.Renew(ctx, conn.wire); err != nil {
+		unhook()
+		conn.close()
+		return fmt.Errorf("broker %s: %w", conn.wire.addr, err)
+	}
 	err := guarded(conn, fn)
 	intact := unhook()
 	if intact && (err == nil || answered(err)) {
@@ -114,7 +121,7 @@ func guarded(conn *Conn, fn func(*Conn) error) (err error) {
 }
 
 func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
-	socket, versions, err := c.Dial(ctx, addr)
+	socket, err := c.dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +129,7 @@ func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
 	config.Version = sarama.MaxVersion // only a ceiling: each request has its own
 	// The call's context is the real limit.
 	config.Net.ReadTimeout, config.Net.WriteTimeout = 24*time.Hour, 24*time.Hour
-	conn := &Conn{Broker: sarama.NewBroker(addr), Versions: versions, wire: c.newWire(socket)}
+	conn := &Conn{Broker: sarama.NewBroker(addr), Versions: socket.versions, wire: socket}
 	if err := conn.Open(config); err != nil {
 		_ = socket.Close()
 		return nil, fmt.Errorf("%w: %w", errOptions, err)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,25 +17,37 @@ import (
 // changing is a broker whose release a test can change. A release is told by
 // its highest Fetch version: 0 is 0.8, 1 is 0.9.
 type changing struct {
-	fetch     atomic.Int32
-	questions atomic.Int32 // ApiVersions requests
-	hangUps   atomic.Int32 // requests still to hang up on
+	fetch   atomic.Int32
+	probes  atomic.Int32 // Metadata requests
+	harm    atomic.Int32 // requests that it could not parse before 0.10
+	hangUps atomic.Int32 // requests still to hang up on
 }
+
+// inVersion is an answer in one format, whatever version was asked for.
+type inVersion struct{ kmsg.Response }
+
+func (inVersion) SetVersion(int16) {}
 
 func (b *changing) answer(key kmsg.Key) kmsg.Response {
 	fetch := int16(b.fetch.Load())
-	if key == kmsg.ApiVersions {
-		b.questions.Add(1)
+	resp := key.Response()
+	if key == kmsg.Metadata {
+		b.probes.Add(1)
 	}
 	switch {
-	case b.hangUps.Add(-1) >= 0:
+	case b.hangUps.Add(-1) >= 0, key == kmsg.Produce:
 		return nil
 	case key == kmsg.ApiVersions && fetch > 1:
 		return &kmsg.ApiVersionsResponse{ApiKeys: []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.Fetch.Int16(), MaxVersion: fetch}}}
-	case key == kmsg.ListGroups && fetch > 0, key == kmsg.ListOffsets, key == kmsg.Metadata:
-		return key.Response()
+	case fetch > 1:
+		return resp
+	case key > kmsg.ListGroups:
+		b.harm.Add(1)
+		return nil
+	case key == kmsg.Fetch:
+		resp.SetVersion(fetch)
 	}
-	return nil
+	return inVersion{resp}
 }
 
 func dialFetch(t *testing.T, c *broker.Cluster, addr string) (net.Conn, int16) {
@@ -57,6 +70,9 @@ func TestDetectsEachGeneration(t *testing.T) {
 		if _, got := dialFetch(t, connect(t, broker.Options{}), addr); got != want {
 			t.Errorf("Fetch version %d, want %d", got, want)
 		}
+		if b.harm.Load() > 0 {
+			t.Errorf("the broker with Fetch version %d got a request that it cannot parse", want)
+		}
 	}
 }
 
@@ -78,9 +94,9 @@ func TestOldBrokerIsRememberedUntilItsConnectionBreaks(t *testing.T) {
 	addr := scripted(t, b.answer)
 	c := connect(t, broker.Options{})
 	dialFetch(t, c, addr)
-	asked := b.questions.Load()
+	asked := b.probes.Load()
 	conn, _ := dialFetch(t, c, addr)
-	if b.questions.Load() != asked {
+	if b.probes.Load() != asked {
 		t.Fatal("a known old broker was probed again")
 	}
 
@@ -94,17 +110,34 @@ func TestOldBrokerIsRememberedUntilItsConnectionBreaks(t *testing.T) {
 	}
 }
 
+func TestOldBrokerThatHangsUpIsNotAskedForItsVersions(t *testing.T) {
+	t.Parallel()
+	var b changing
+	b.fetch.Store(1)
+	addr := scripted(t, b.answer)
+	c := connect(t, broker.Options{}, addr)
+	dialFetch(t, c, addr)
+	for hangUps := range int32(6) {
+		b.hangUps.Store(hangUps)
+		if err := c.Ping(testContext(t), time.Minute); err != nil || b.harm.Load() > 0 {
+			t.Fatalf("after %d hang-ups: %v, and %d requests that it cannot parse", hangUps, err, b.harm.Load())
+		}
+	}
+}
+
 func TestVersionOverride(t *testing.T) {
 	t.Parallel()
 	var b changing
+	b.fetch.Store(13)
 	addr := scripted(t, b.answer)
-	for version, want := range map[string]int16{"0.8.2.1": 0, "0.9": 1, "0.10.0.1": 2, "0.10.2": 3, "1.1.1": 7, "4.1.1": 11} {
+	for version, want := range map[string]int16{"0.8.2.1": 0, "0.9": 1, "0.10.0.1": 2, "0.10.2": 3, "1.1.1": 7, "2.4": 11} {
 		if _, got := dialFetch(t, connect(t, broker.Options{Version: version}), addr); got != want {
 			t.Errorf("%s: Fetch version %d, want %d", version, got, want)
 		}
 	}
-	if b.questions.Load() > 0 {
-		t.Error("the broker was probed")
+	b.fetch.Store(1)
+	if _, got := dialFetch(t, connect(t, broker.Options{Version: "3.9"}), addr); got != 1 {
+		t.Errorf("a 0.9 broker that was called 3.9 would get Fetch version %d", got)
 	}
 	for _, version := range []string{"0.7.2", "3", "3.x", "-1.0", "1.2.3.4.5"} {
 		_, _, err := connect(t, broker.Options{Version: version}).Dial(testContext(t), addr)

@@ -20,7 +20,7 @@ import (
 var (
 	// ErrClosed is the answer of a closed Cluster.
 	ErrClosed = errors.New("the broker connections are closed")
-	// ErrAuthentication means that the broker refused our SASL credentials.
+	// ErrAuthentication means that the broker or their issuer refused our SASL credentials.
 	ErrAuthentication = errors.New("SASL authentication failed")
 	// ErrTLS means that one side refused the other's certificate or protocol.
 	ErrTLS = errors.New("TLS failed")
@@ -91,7 +91,7 @@ func tlsRefusal(err error) bool {
 // broken reports whether err comes from the connection, not from an answer.
 func broken(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
-	return network || isAny(err, io.EOF, io.ErrUnexpectedEOF, os.ErrDeadlineExceeded, sarama.ErrNotConnected)
+	return network || isAny(err, io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, os.ErrDeadlineExceeded, sarama.ErrNotConnected)
 }
 
 func isAny(err error, targets ...error) bool {
@@ -100,7 +100,7 @@ func isAny(err error, targets ...error) bool {
 
 // interrupted names why ctx has ended, and the last failure before it did.
 func interrupted(ctx context.Context, last error) error {
-	if cause := context.Cause(ctx); !errors.Is(last, cause) {
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(last, cause) {
 		return fmt.Errorf("%w: %w", cause, last)
 	}
 	return last

@@ -51,9 +51,13 @@ func (m *Metadata) Err() error {
 	return Summary(errs)
 }
 
-// Metadata asks a broker about topics; nil means all. Nothing is cached.
+// Metadata asks a live broker about topics; nil means all. Nothing is cached.
 func (c *Cluster) Metadata(ctx context.Context, topics []string) (*Metadata, error) {
-	return askAny(ctx, c, func(conn *Conn) (*Metadata, error) { return c.readMetadata(conn, topics) })
+	first, err := c.askMetadata(ctx, topics)
+	if err != nil {
+		return nil, err
+	}
+	return c.checked(ctx, first, topics).Metadata, nil
 }
 
 // Ping returns once a broker has answered. It starts no new attempt after
@@ -61,7 +65,7 @@ func (c *Cluster) Metadata(ctx context.Context, topics []string) (*Metadata, err
 func (c *Cluster) Ping(ctx context.Context, patience time.Duration) error {
 	var backoff retry.Backoff
 	for start := time.Now(); ; {
-		_, err := c.Metadata(ctx, []string{})
+		_, err := c.askMetadata(ctx, []string{})
 		if !Transient(err) || time.Since(start) >= patience {
 			return err
 		}
@@ -99,10 +103,10 @@ func (c *Cluster) Partitions(ctx context.Context, topic string) ([]int32, error)
 	return m.Partitions[topic], m.Err()
 }
 
-func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
+func readMetadata(conn *Conn, topics []string) (opinion, error) {
 	version, err := conn.Pick(kmsg.Metadata, metadataVersion)
 	if err != nil {
-		return nil, err
+		return opinion{}, err
 	}
 	req := kmsg.NewPtrMetadataRequest()
 	// Naming a missing topic creates it before version 4. Kafka 1.1 does that to
@@ -116,21 +120,12 @@ func (c *Cluster) readMetadata(conn *Conn, topics []string) (*Metadata, error) {
 	}
 	resp, err := Send[*kmsg.MetadataResponse](conn, req, version)
 	if err != nil {
-		return nil, err
+		return opinion{}, err
 	}
 	if version > 0 && len(resp.Brokers) == 0 {
-		return nil, errors.New("it has no metadata yet")
+		return opinion{}, errors.New("it has no metadata yet")
 	}
-	m := digest(resp, topics)
-	if len(m.Brokers) > 0 {
-		c.mu.Lock()
-		c.advertised = nil
-		for _, node := range m.Brokers {
-			c.advertised = append(c.advertised, node.Addr)
-		}
-		c.mu.Unlock()
-	}
-	return m, nil
+	return opinion{conn.wire.addr, digest(resp, topics)}, nil
 }
 
 func digest(resp *kmsg.MetadataResponse, topics []string) *Metadata {

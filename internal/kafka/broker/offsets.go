@@ -34,6 +34,8 @@ func IsolationFor(readCommitted bool) Isolation {
 // leaderAttempts rides out an election of about a second.
 const leaderAttempts = 7
 
+const listOffsetsVersion = 2
+
 // Found is the answer to a search in one partition's log.
 type Found struct {
 	Offset int64
@@ -54,7 +56,8 @@ func (c *Cluster) ListOffsets(ctx context.Context, parts []kafka.TopicPartition,
 
 // FindOffsets returns each partition's offset at kafka.Earliest, kafka.Latest
 // or a time in Unix milliseconds. A time gives the first message at or after
-// it, or the log's end if there is none. All leaders are asked at once, and
+// it, or the log's end if there is none, but never passes over messages that
+// have no timestamp: see Found.Coarse. All leaders are asked at once, and
 // what they answered is returned also beside an error or when ctx ends.
 func (c *Cluster) FindOffsets(ctx context.Context, parts []kafka.TopicPartition, at int64, isolation Isolation) (map[kafka.TopicPartition]Found, error) {
 	s := &search{
@@ -135,13 +138,7 @@ func (c *Cluster) searchLeaders(ctx context.Context, s *search, parts []kafka.To
 	var workers sync.WaitGroup
 	for leader, led := range byLeader {
 		workers.Go(func() {
-			err := c.lend(ctx, leader.Addr, 0, func(conn *Conn) error {
-				version, err := conn.Pick(kmsg.ListOffsets, 2)
-				if err != nil {
-					return err
-				}
-				return s.ask(conn, version, led, s.at)
-			})
+			err := c.lend(ctx, leader.Addr, 0, func(conn *Conn) error { return s.run(conn, led) })
 			if err != nil {
 				for _, tp := range led {
 					s.note(tp, Found{}, err)
@@ -153,44 +150,66 @@ func (c *Cluster) searchLeaders(ctx context.Context, s *search, parts []kafka.To
 	return nil
 }
 
-// ask puts one question to one leader, and follow-ups where a time finds nothing.
-func (s *search) ask(conn *Conn, version int16, parts []kafka.TopicPartition, at int64) error {
-	if len(parts) == 0 {
-		return nil
-	}
-	blocks, err := s.send(conn, version, parts, at)
+// run searches the logs of one leader.
+func (s *search) run(conn *Conn, parts []kafka.TopicPartition) error {
+	version, err := conn.Pick(kmsg.ListOffsets, listOffsetsVersion)
 	if err != nil {
 		return err
 	}
-	var outside, untimed []kafka.TopicPartition
+	var offsets map[kafka.TopicPartition]int64
+	switch {
+	case s.at < 0:
+		offsets, err = s.ask(conn, version, parts, s.at)
+	case version == 0:
+		offsets, err = s.bySegment(conn, parts)
+	default:
+		return s.byTime(conn, version, parts)
+	}
+	for tp, offset := range offsets {
+		s.note(tp, Found{Offset: offset, Coarse: s.at >= 0}, nil)
+	}
+	return err
+}
+
+// What ask gives in place of an offset, in a search by time.
+const (
+	noOffset     = -1 // the broker found none
+	noTimestamps = -2 // the log's format has none
+)
+
+// ask puts one question to one leader. It notes the partitions that fail, and
+// leaves them out.
+func (s *search) ask(conn *Conn, version int16, parts []kafka.TopicPartition, at int64) (map[kafka.TopicPartition]int64, error) {
+	offsets := make(map[kafka.TopicPartition]int64, len(parts))
+	if len(parts) == 0 {
+		return offsets, nil
+	}
+	blocks, err := s.send(conn, version, parts, at)
+	if err != nil {
+		return nil, err
+	}
 	for _, tp := range parts {
 		switch block, ok := blocks[tp]; {
 		case !ok:
 			s.note(tp, Found{}, errors.New("the broker left it out of its answer"))
-		case kafka.Code(block.ErrorCode) == kafka.UnsupportedForMessageFormat && version > 0:
-			untimed = append(untimed, tp)
+		case kafka.Code(block.ErrorCode) == kafka.UnsupportedForMessageFormat && version > 0 && at >= 0:
+			offsets[tp] = noTimestamps
 		case block.ErrorCode != 0:
 			s.note(tp, Found{}, CodeError(block.ErrorCode))
 		case version == 0 && len(block.OldStyleOffsets) > 0:
-			s.note(tp, Found{Offset: block.OldStyleOffsets[0], Coarse: s.at >= 0}, nil)
-			retry.Progress(conn.ctx)
+			offsets[tp] = block.OldStyleOffsets[0]
 		case version > 0 && block.Offset >= 0:
-			s.note(tp, Found{Offset: block.Offset}, nil)
-			retry.Progress(conn.ctx)
+			offsets[tp] = block.Offset
 		case at >= 0:
-			outside = append(outside, tp)
+			offsets[tp] = noOffset
 		default:
 			s.note(tp, Found{}, CodeError(kafka.OffsetNotAvailable))
 		}
 	}
-	if err := s.ask(conn, 0, untimed, at); err != nil {
-		return err
+	if len(offsets) > 0 {
+		retry.Progress(conn.ctx)
 	}
-	// Version 0 looks back from the time, later versions look forward.
-	if version == 0 {
-		return s.ask(conn, version, outside, kafka.Earliest)
-	}
-	return s.ask(conn, version, outside, kafka.Latest)
+	return offsets, nil
 }
 
 // send takes parts in the order of kafka.Compare.

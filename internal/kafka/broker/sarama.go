@@ -2,7 +2,9 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"net"
+	"sync"
 
 	"github.com/IBM/sarama"
 	"github.com/rcrowley/go-metrics"
@@ -10,31 +12,66 @@ import (
 )
 
 // SaramaConfig returns a configuration for a sarama producer, with our dialer
-// and a version that the brokers speak, and the addresses to start it from.
+// and a version that all brokers speak, and the addresses to start it from.
 // The dialer works until the Cluster is closed.
 //
 // Unlike a Cluster, a sarama client names topics in Metadata requests, which
 // makes a broker before 0.11 create them if it is set to.
 func (c *Cluster) SaramaConfig(ctx context.Context) (*sarama.Config, []string, error) {
-	conn, err := askAny(ctx, c, func(conn *Conn) (*Conn, error) {
-		// A request proves that the connection is not left from before an upgrade.
-		_, err := c.readMetadata(conn, []string{})
-		return conn, err
-	})
+	m, err := c.askMetadata(ctx, []string{})
+	if err != nil {
+		return nil, nil, err
+	}
+	version, err := c.commonVersion(ctx, m)
 	if err != nil {
 		return nil, nil, err
 	}
 	config := c.baseConfig(func(addr string) (net.Conn, error) {
-		socket, _, err := c.Dial(c.ctx, addr)
-		return socket, err
+		w, err := c.dial(c.ctx, addr)
+		if err != nil {
+			return nil, err
+		}
+		if !w.versions.saramaVersion().IsAtLeast(version) {
+			w.close()
+			return nil, fmt.Errorf("broker %s is older than those that the producer started with; start it again", addr)
+		}
+		return w, nil
 	})
-	config.Version = conn.saramaVersion()
+	config.Version = version
 	config.Net.ReadTimeout, config.Net.WriteTimeout = c.opts.Timeout, c.opts.Timeout
 	config.Metadata.AllowAutoTopicCreation = false
 	config.Producer.Return.Successes = true
 	config.Producer.RequiredAcks = sarama.WaitForAll
 	config.Net.MaxOpenRequests = 1 // keeps order across retries
 	return config, c.known(), nil
+}
+
+// commonVersion returns the lowest version of the brokers that answer. sarama
+// speaks one version to all, and during an upgrade a later one harms the rest.
+func (c *Cluster) commonVersion(ctx context.Context, m opinion) (version sarama.KafkaVersion, err error) {
+	var mu sync.Mutex
+	version = sarama.MaxVersion
+	lower := func(conn *Conn) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if theirs := conn.saramaVersion(); !theirs.IsAtLeast(version) {
+			version = theirs
+		}
+		return nil
+	}
+	if err := c.lend(ctx, m.addr, 0, lower); err != nil {
+		return version, err
+	}
+	var workers sync.WaitGroup
+	for _, addr := range m.addrs() {
+		workers.Go(func() {
+			ctx, cancel := c.bound(ctx, checkPatience)
+			defer cancel()
+			_ = c.lend(ctx, addr, 0, lower) // the producer's dialer checks one that is down now
+		})
+	}
+	workers.Wait()
+	return version, nil
 }
 
 // saramaVersion goes no higher than 2.1, which has every codec and message

@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -39,6 +40,14 @@ func selfSigned(t *testing.T) ([]tls.Certificate, *x509.CertPool) {
 	return []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, pool
 }
 
+func always(base *tls.Config) func(string) *tls.Config {
+	return func(host string) *tls.Config {
+		config := base.Clone()
+		config.ServerName = cmp.Or(config.ServerName, host)
+		return config
+	}
+}
+
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	server, trustServer := selfSigned(t)
@@ -46,7 +55,7 @@ func TestTLS(t *testing.T) {
 	fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.TLS(&tls.Config{
 		Certificates: server, ClientCAs: trustClient, ClientAuth: tls.RequireAndVerifyClientCert,
 	}))
-	good := broker.Options{TLS: &tls.Config{RootCAs: trustServer, Certificates: client}}
+	good := broker.Options{TLS: always(&tls.Config{RootCAs: trustServer, Certificates: client})}
 	if ids, err := connect(t, good, fake.ListenAddrs()...).Partitions(testContext(t), "a"); err != nil || len(ids) != 1 {
 		t.Errorf("got %v, %v; want one partition", ids, err)
 	}
@@ -55,7 +64,7 @@ func TestTLS(t *testing.T) {
 		"another host":          {RootCAs: trustServer, Certificates: client, ServerName: "other.invalid"},
 		"no client certificate": {RootCAs: trustServer},
 	} {
-		_, err := connect(t, broker.Options{TLS: config}, fake.ListenAddrs()...).Topics(testContext(t))
+		_, err := connect(t, broker.Options{TLS: always(config)}, fake.ListenAddrs()...).Topics(testContext(t))
 		if !broker.Fatal(err) || !errors.Is(err, broker.ErrTLS) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("%s: got %v, want a fatal error about the certificate", name, err)
 		}
@@ -70,7 +79,7 @@ func TestSASL(t *testing.T) {
 			t.Parallel()
 			fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.EnableSASL(), kfake.Superuser(mechanism, "ann", "hunter2"),
 				kfake.TLS(&tls.Config{Certificates: certificate}))
-			opts := broker.Options{TLS: &tls.Config{RootCAs: trust}, SASL: broker.SASL{Mechanism: mechanism, User: "ann", Password: "hunter2"}}
+			opts := broker.Options{TLS: always(&tls.Config{RootCAs: trust}), SASL: broker.SASL{Mechanism: mechanism, User: "ann", Password: "hunter2"}}
 			c := connect(t, opts, fake.ListenAddrs()...)
 			if offset := produce(t, c, "a", time.Now()); offset != 0 {
 				t.Errorf("produced at %d", offset)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"slices"
 	"time"
 
@@ -27,41 +26,35 @@ const (
 
 var errNotKafka = errors.New("the answer is not in Kafka's protocol")
 
-// wire frames requests on one socket, one at a time.
-type wire struct {
-	socket      net.Conn
-	format      *kmsg.RequestFormatter
-	correlation int32
-}
-
-func (c *Cluster) newWire(socket net.Conn) *wire {
-	return &wire{socket: socket, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.opts.ClientID))}
-}
-
-func (w *wire) close() { _ = w.socket.Close() }
-
 // exchange sends req in the version that it has, and returns the answer.
 func exchange[R kmsg.Response](ctx context.Context, w *wire, req kmsg.Request) (none R, err error) {
 	resp, ok := req.ResponseKind().(R)
 	if !ok {
 		return none, fmt.Errorf("%T is not the answer to %T", none, req)
 	}
-	w.correlation++
-	frame := w.format.AppendRequest(nil, req, w.correlation)
-	body, err := w.roundTrip(ctx, frame, binary.BigEndian.AppendUint32(nil, uint32(w.correlation)))
+	body, err := w.send(ctx, req)
 	if err != nil {
 		return none, err
 	}
-	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
-		if body, ok = skipTags(body); !ok {
-			return none, errNotKafka
-		}
-	}
-	resp.SetVersion(req.GetVersion())
 	if err := resp.ReadFrom(body); err != nil {
 		return none, fmt.Errorf("%w: %w", errNotKafka, err)
 	}
 	return resp, nil
+}
+
+// send returns the answer to req without its header.
+func (w *wire) send(ctx context.Context, req kmsg.Request) ([]byte, error) {
+	w.correlation++
+	frame := w.format.AppendRequest(nil, req, w.correlation)
+	body, err := w.roundTrip(ctx, frame, binary.BigEndian.AppendUint32(nil, uint32(w.correlation)))
+	if err != nil || !req.IsFlexible() || req.Key() == kmsg.ApiVersions.Int16() {
+		return body, err
+	}
+	body, ok := skipTags(body)
+	if !ok {
+		return nil, errNotKafka
+	}
+	return body, nil
 }
 
 // skipTags passes over the tagged fields of a response's header.
@@ -94,7 +87,7 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 	writeErr := w.write(ctx, frame)
 	// Read even after a failed write: a TLS alert with the reason may be waiting.
 	var head [4]byte
-	if _, err := io.ReadFull(w.socket, head[:]); err != nil {
+	if _, err := io.ReadFull(w, head[:]); err != nil {
 		return nil, err
 	}
 	if writeErr != nil {
@@ -112,7 +105,7 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 		if len(body) == cap(body) {
 			body = slices.Grow(body, min(size-len(body), max(len(body), pieceSize)))
 		}
-		n, err := w.socket.Read(body[len(body):min(size, cap(body))])
+		n, err := w.Read(body[len(body):min(size, cap(body))])
 		body = body[:len(body)+n]
 		switch seen := min(len(body), len(prefix)); {
 		case !slices.Equal(body[:seen], prefix[:seen]):
@@ -132,7 +125,7 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 func (w *wire) write(ctx context.Context, frame []byte) error {
 	began := time.Now()
 	for piece := range slices.Chunk(frame, pieceSize) {
-		if _, err := w.socket.Write(piece); err != nil {
+		if _, err := w.Write(piece); err != nil {
 			return err
 		}
 		if time.Since(began) > slowTransfer {

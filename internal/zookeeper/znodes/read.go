@@ -57,10 +57,15 @@ func noBrokers(ctx context.Context, s *zksession.Session) error {
 // BrokerAddrs returns host:port of each live broker that has a listener for
 // the security protocol. It fails only if there is none.
 func BrokerAddrs(ctx context.Context, s *zksession.Session, protocol string) ([]string, error) {
+	return ListenerAddrs(ctx, s, protocol, "")
+}
+
+// ListenerAddrs is BrokerAddrs for the listener with the given name, if any.
+func ListenerAddrs(ctx context.Context, s *zksession.Session, protocol, listener string) ([]string, error) {
 	brokers, problem := Brokers(ctx, s)
 	var addrs []string
 	for _, b := range brokers {
-		if addr, err := b.Addr(protocol); err != nil {
+		if addr, err := b.ListenerAddr(protocol, listener); err != nil {
 			problem = cmp.Or(problem, err)
 		} else {
 			addrs = append(addrs, addr)
