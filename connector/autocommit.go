@@ -72,11 +72,12 @@ func (w *committer) automatic(ctx context.Context, partitions []*owned, which sc
 	var forwardOnly []kafka.TopicPartition
 	for _, o := range partitions {
 		point, awaited := o.Done()
-		due := awaited || which == everyChange && (point != o.committed || expires)
+		position := point.Position()
+		due := awaited || which == everyChange && (point != o.committed || position.Landmark != o.landmark || expires)
 		if !due || point.Offset < 0 || o.Claim().Lost() {
 			continue
 		}
-		writes[o.Claim()] = write{o, point, point.Position()}
+		writes[o.Claim()] = write{o, point, position}
 		if point.Segment == o.committed.Segment && !o.State().Replaced {
 			forwardOnly = append(forwardOnly, o.name())
 		}

@@ -170,7 +170,7 @@ func (w *committer) send(ctx context.Context, writes map[*group.Claim]write, ref
 			}
 			continue
 		}
-		wr.committed, wr.written = wr.point, wr.position.Offset
+		wr.committed, wr.written, wr.landmark = wr.point, wr.position.Offset, wr.position.Landmark
 		wr.point.Stored()
 		written[claim.TopicPartition] = wr.position.Offset
 	}

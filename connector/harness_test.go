@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -50,11 +51,22 @@ type bench struct {
 	ctx context.Context // bounds every wait of the test
 }
 
+// simulate runs a test on an in-memory network, in virtual time.
+func simulate(t *testing.T, partitions int, test func(*testing.T, *bench), opts ...connectortest.Option) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(t, startBench(t, partitions, append(opts, connectortest.InMemory())...)) })
+}
+
+// newBench is for a test that needs real sockets, or a library's own goroutine.
 func newBench(t *testing.T, partitions int) *bench {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	return startBench(t, partitions)
+}
+
+func startBench(t *testing.T, partitions int, opts ...connectortest.Option) *bench {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
-	b := &bench{Cluster: connectortest.New(t, connectortest.WaitTimeout(time.Minute)), t: t, ctx: ctx}
+	b := &bench{Cluster: connectortest.New(t, append(opts, connectortest.WaitTimeout(time.Minute))...), t: t, ctx: ctx}
 	b.CreateTopic(topic, partitions)
 	return b
 }
@@ -111,7 +123,7 @@ func (b *bench) fill(count int) {
 
 // outsider opens a session that is no member's.
 func (b *bench) outsider() *zksession.Session {
-	s, err := zksession.Dial(b.ctx, zksession.Options{Connect: b.ZooKeeperAddr(), SessionTimeout: time.Minute})
+	s, err := zksession.Dial(b.ctx, zksession.Options{Connect: b.ZooKeeperAddr(), SessionTimeout: time.Minute, Dial: b.Dial})
 	b.check(err)
 	b.t.Cleanup(s.Close)
 	return s

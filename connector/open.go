@@ -156,7 +156,7 @@ func (l *loop) attach(op *opening) (*owned, error) {
 	}
 	o := &owned{Partition: q.Add(op.claim, op.start(l.settings.ResetTo))}
 	if o.committed = o.At(-1); op.stored.Found {
-		o.committed.Offset = op.stored.Offset
+		o.committed.Offset, o.landmark = op.stored.Offset, op.stored.Landmark
 	}
 	if op.seek != nil {
 		if err := o.MoveTo(*op.seek); err != nil { // only at shutdown

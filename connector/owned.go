@@ -19,6 +19,8 @@ type owned struct {
 	// written is the offset that the last commit wrote. It is above committed's
 	// if the store already held a higher one.
 	written int64
+	// landmark is the one that the store holds.
+	landmark kafka.Landmark
 }
 
 func (o *owned) name() kafka.TopicPartition { return o.Claim().TopicPartition }

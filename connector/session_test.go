@@ -26,24 +26,25 @@ func (m *member) wantNothing() {
 }
 
 func TestMemberThatIsCutOffStopsBeforeItsSuccessorStarts(t *testing.T) {
-	b := newBench(t, 1)
-	b.fill(10)
-	a := b.join("a", shortSession, "zookeeper.connection.timeout.ms=30000", noTimedCommit)
-	old := a.next(0)
-	z := b.join("z").read()
-	b.CutLink(a.cfg)
-	z.waitHandled(1)
-	a.wantNothing()
-	b.wantEachOnce(z)
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(10)
+		a := b.join("a", shortSession, "zookeeper.connection.timeout.ms=30000", noTimedCommit)
+		old := a.next(0)
+		z := b.join("z").read()
+		b.CutLink(a.cfg)
+		z.waitHandled(1)
+		a.wantNothing()
+		b.wantEachOnce(z)
 
-	b.RestoreLink(a.cfg)
-	a.wantCalls("assigned [t-0]", "lost [t-0]", "assigned [t-0]")
-	a.waitError("expired")
-	_, err := a.Commit(b.ctx, old.Position())
-	b.wantError(err, stream.ErrNotOwner)
-	b.wantOffsets(map[int32]int64{0: 10})
-	b.fill(1)
-	a.next(10)
+		b.RestoreLink(a.cfg)
+		a.wantCalls("assigned [t-0]", "lost [t-0]", "assigned [t-0]")
+		a.waitError("expired")
+		_, err := a.Commit(b.ctx, old.Position())
+		b.wantError(err, stream.ErrNotOwner)
+		b.wantOffsets(map[int32]int64{0: 10})
+		b.fill(1)
+		a.next(10)
+	})
 }
 
 func TestZooKeeperRefusesACommitSentBeforeTheLossIsKnown(t *testing.T) {
@@ -76,30 +77,32 @@ func TestZooKeeperRefusesACommitSentBeforeTheLossIsKnown(t *testing.T) {
 func TestDeletedNodesAreRestored(t *testing.T) {
 	for _, path := range []string{owners + "/0", ids + "/g_a", "/consumers/g/epochs", "/consumers/g/offsets"} {
 		t.Run(path, func(t *testing.T) {
-			b := newBench(t, 2)
-			a := b.join("a").read()
-			b.CutLink(a.cfg) // or it could write a node again during the deletion
-			b.check(b.outsider().DeleteTree(b.ctx, path))
-			b.RestoreLink(a.cfg)
-			b.fill(3)
-			b.WaitCommitted(group, topic)
-			b.WaitFor("its registration", func() bool { return len(b.Members(group)) == 1 })
-			b.WaitOwners(group, topic, 1)
-			a.waitHolding(2)
+			simulate(t, 2, func(_ *testing.T, b *bench) {
+				a := b.join("a").read()
+				b.CutLink(a.cfg) // or it could write a node again during the deletion
+				b.check(b.outsider().DeleteTree(b.ctx, path))
+				b.RestoreLink(a.cfg)
+				b.fill(3)
+				b.WaitCommitted(group, topic)
+				b.WaitFor("its registration", func() bool { return len(b.Members(group)) == 1 })
+				b.WaitOwners(group, topic, 1)
+				a.waitHolding(2)
+			})
 		})
 	}
 }
 
 func TestDeletingTheGroupReplays(t *testing.T) {
-	b := newBench(t, 2)
-	b.fill(3)
-	a := b.join("a").read()
-	b.wantEachOnce(a)
-	b.CutLink(a.cfg) // or it would write its nodes again during the deletion
-	b.check(b.outsider().DeleteTree(b.ctx, "/consumers/g"))
-	b.RestoreLink(a.cfg)
-	a.waitHandled(12)
-	b.WaitCommitted(group, topic)
+	simulate(t, 2, func(_ *testing.T, b *bench) {
+		b.fill(3)
+		a := b.join("a").read()
+		b.wantEachOnce(a)
+		b.CutLink(a.cfg) // or it would write its nodes again during the deletion
+		b.check(b.outsider().DeleteTree(b.ctx, "/consumers/g"))
+		b.RestoreLink(a.cfg)
+		a.waitHandled(12)
+		b.WaitCommitted(group, topic)
+	})
 }
 
 func TestLostRepliesLeaveNoStrayNode(t *testing.T) {
@@ -123,23 +126,25 @@ func TestLostRepliesLeaveNoStrayNode(t *testing.T) {
 }
 
 func TestRestartWaitsOutItsDeadPredecessor(t *testing.T) {
-	b := newBench(t, 2)
-	dead := b.join("a", shortSession, "zookeeper.connection.timeout.ms=30000")
-	b.CutLink(dead.cfg)
-	b.fill(3)
-	b.wantEachOnce(b.join("a").read())
+	simulate(t, 2, func(_ *testing.T, b *bench) {
+		dead := b.join("a", shortSession, "zookeeper.connection.timeout.ms=30000")
+		b.CutLink(dead.cfg)
+		b.fill(3)
+		b.wantEachOnce(b.join("a").read())
+	})
 }
 
 func TestLiveMemberWithTheSameIDIsAnError(t *testing.T) {
-	b := newBench(t, 1)
-	a := b.join("a")
-	twin := b.configure("a", shortSession, "zookeeper.connection.timeout.ms=30000").create()
-	_, err := twin.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
-	b.wantText(err, "g_a", "consumer.id")
-	a.shutdown()
-	_, err = twin.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
-	b.check(err)
-	twin.waitHolding(1)
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		a := b.join("a")
+		twin := b.configure("a", shortSession, "zookeeper.connection.timeout.ms=30000").create()
+		_, err := twin.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
+		b.wantText(err, "g_a", "consumer.id")
+		a.shutdown()
+		_, err = twin.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
+		b.check(err)
+		twin.waitHolding(1)
+	})
 }
 
 func TestCreateNamesAZooKeeperThatDoesNotAnswer(t *testing.T) {
@@ -156,28 +161,30 @@ func TestCreateNamesAZooKeeperThatDoesNotAnswer(t *testing.T) {
 }
 
 func TestMisspeltChrootIsRefused(t *testing.T) {
-	b := newBench(t, 1)
-	_, err := connector.Create(b.ctx, b.configure("a", "zookeeper.connect="+b.ZooKeeperAddr()+"/kafak").cfg)
-	b.wantText(err, "/kafak", "does not exist")
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		_, err := connector.Create(b.ctx, b.configure("a", "zookeeper.connect="+b.ZooKeeperAddr()+"/kafak").cfg)
+		b.wantText(err, "/kafak", "does not exist")
+	})
 }
 
 func TestBrokersComeAndGo(t *testing.T) {
-	b := newBench(t, 3)
-	for id := range int32(3) {
-		b.StopBroker(id + 1)
-	}
-	b.fill(5)
-	a := b.join("a", noAutoCommit).read()
-	a.waitError("no brokers")
-	b.StartBroker(2)
-	a.waitHandled(15)
-	b.StartBroker(1)
-	b.StopBroker(2)
-	b.fill(5)
-	a.waitHandled(30)
-	_, err := a.CommitOffsets(b.ctx)
-	b.check(err)
-	b.wantEachOnce(a)
+	simulate(t, 3, func(_ *testing.T, b *bench) {
+		for id := range int32(3) {
+			b.StopBroker(id + 1)
+		}
+		b.fill(5)
+		a := b.join("a", noAutoCommit).read()
+		a.waitError("no brokers")
+		b.StartBroker(2)
+		a.waitHandled(15)
+		b.StartBroker(1)
+		b.StopBroker(2)
+		b.fill(5)
+		a.waitHandled(30)
+		_, err := a.CommitOffsets(b.ctx)
+		b.check(err)
+		b.wantEachOnce(a)
+	})
 }
 
 func TestLapsedLeaseIsReported(t *testing.T) {
@@ -190,13 +197,15 @@ func TestLapsedLeaseIsReported(t *testing.T) {
 }
 
 func TestCreateFailsWithoutAListenerForTheProtocol(t *testing.T) {
-	b := newBench(t, 1)
-	_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
-	b.wantText(err, "no listener for security.protocol=SSL", "PLAINTEXT")
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
+		b.wantText(err, "no listener for security.protocol=SSL", "PLAINTEXT")
+	})
 }
 
 func TestBrokersWithoutTheListenerAreRefused(t *testing.T) {
-	b := newBench(t, 1)
-	_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
-	b.wantText(err, "no listener for security.protocol=SSL")
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		_, err := connector.Create(b.ctx, b.configure("a", "security.protocol=SSL").cfg)
+		b.wantText(err, "no listener for security.protocol=SSL")
+	})
 }

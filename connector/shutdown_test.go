@@ -18,83 +18,88 @@ func (b *bench) wantNobody() {
 }
 
 func TestShutdownFinishesTheMessageInHand(t *testing.T) {
-	b := newBench(t, 1)
-	b.fill(10)
-	slow := newGate()
-	a := b.join("a", noTimedCommit).read(slow.at(0, 3))
-	b.await(slow.reached)
-	var ending sync.WaitGroup
-	for range 2 {
-		ending.Go(func() {
-			if err := a.Shutdown(b.ctx); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	a.waitState(connector.StateClosed)
-	slow.open()
-	ending.Wait()
-	b.wantOffsets(map[int32]int64{0: int64(len(recorded(a, &a.handled)))})
-	b.wantNobody()
+	simulate(t, 1, func(t *testing.T, b *bench) {
+		b.fill(10)
+		slow := newGate()
+		a := b.join("a", noTimedCommit).read(slow.at(0, 3))
+		b.await(slow.reached)
+		var ending sync.WaitGroup
+		for range 2 {
+			ending.Go(func() {
+				if err := a.Shutdown(b.ctx); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		a.waitState(connector.StateClosed)
+		slow.open()
+		ending.Wait()
+		b.wantOffsets(map[int32]int64{0: int64(len(recorded(a, &a.handled)))})
+		b.wantNobody()
+	})
 }
 
 func TestShutdownWithACancelledContextStillCommits(t *testing.T) {
-	b := newBench(t, 1)
-	b.fill(10)
-	a := b.join("a", noTimedCommit)
-	a.next(0)
-	last := a.next(1)
-	b.check(a.Shutdown(cancelled()))
-	b.wantOffsets(map[int32]int64{0: 1})
-	b.wantNobody()
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(10)
+		a := b.join("a", noTimedCommit)
+		a.next(0)
+		last := a.next(1)
+		b.check(a.Shutdown(cancelled()))
+		b.wantOffsets(map[int32]int64{0: 1})
+		b.wantNobody()
 
-	_, err := a.Commit(b.ctx, last.Position())
-	b.wantError(err, stream.ErrClosed)
-	_, err = a.streams[0].Commit(b.ctx)
-	b.wantError(err, stream.ErrClosed)
-	_, err = a.streams[0].Next(b.ctx)
-	b.wantError(err, stream.ErrClosed)
-	_, err = a.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
-	b.wantError(err, stream.ErrClosed)
-	b.wantError(a.Seek(tp(0), 0), stream.ErrClosed)
-	b.wantError(last.Ack(), stream.ErrNotOwner)
-	b.wantOffsets(map[int32]int64{0: 1})
+		_, err := a.Commit(b.ctx, last.Position())
+		b.wantError(err, stream.ErrClosed)
+		_, err = a.streams[0].Commit(b.ctx)
+		b.wantError(err, stream.ErrClosed)
+		_, err = a.streams[0].Next(b.ctx)
+		b.wantError(err, stream.ErrClosed)
+		_, err = a.CreateMessageStreams(b.ctx, map[string]int{topic: 1})
+		b.wantError(err, stream.ErrClosed)
+		b.wantError(a.Seek(tp(0), 0), stream.ErrClosed)
+		b.wantError(last.Ack(), stream.ErrNotOwner)
+		b.wantOffsets(map[int32]int64{0: 1})
+	})
 }
 
 func TestShutdownDoesNotWaitForAReaderThatHasLeft(t *testing.T) {
-	b := newBench(t, 1)
-	b.fill(2)
-	a := b.join("a")
-	for range a.streams[0].Messages(b.ctx) {
-		break
-	}
-	a.shutdown()
-	b.check(b.ctx.Err())
-	b.wantOffsets(map[int32]int64{0: 0})
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(2)
+		a := b.join("a")
+		for range a.streams[0].Messages(b.ctx) {
+			break
+		}
+		a.shutdown()
+		b.check(b.ctx.Err())
+		b.wantOffsets(map[int32]int64{0: 0})
+	})
 }
 
 func TestShutdownInterruptsWhatIsUnderWay(t *testing.T) {
-	b := newBench(t, 2)
-	blocker := b.outsider()
-	b.put(blocker, owners, "1", "someone-0")
-	a := b.configure("a", "fetch.wait.max.ms=3600000", "socket.timeout.ms=3600000", "fetch.min.bytes=100000000").create()
-	var err error
-	a.streams, err = a.CreateMessageStreamsByFilter(b.ctx, stream.Whitelist("t"), 3)
-	b.check(err)
-	a.read()
-	b.GrowTopic(topic, 4)
-	a.shutdown()
-	blocker.Close()
-	b.wantNobody()
+	simulate(t, 2, func(_ *testing.T, b *bench) {
+		blocker := b.outsider()
+		b.put(blocker, owners, "1", "someone-0")
+		a := b.configure("a", "fetch.wait.max.ms=3600000", "socket.timeout.ms=3600000", "fetch.min.bytes=100000000").create()
+		var err error
+		a.streams, err = a.CreateMessageStreamsByFilter(b.ctx, stream.Whitelist("t"), 3)
+		b.check(err)
+		a.read()
+		b.GrowTopic(topic, 4)
+		a.shutdown()
+		blocker.Close()
+		b.wantNobody()
+	})
 }
 
 func TestShutdownWithoutZooKeeperSaysThatTheCommitFailed(t *testing.T) {
-	b := newBench(t, 1)
-	b.fill(1)
-	a := b.join("a", noTimedCommit)
-	b.check(a.next(0).Ack())
-	b.CutLink(a.cfg)
-	b.wantText(a.Shutdown(b.ctx), "t-0", "not committed")
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(1)
+		a := b.join("a", noTimedCommit)
+		b.check(a.next(0).Ack())
+		b.CutLink(a.cfg)
+		b.wantText(a.Shutdown(b.ctx), "t-0", "not committed")
+	})
 }
 
 func TestShutdownFromInsideDoesNotDeadlock(t *testing.T) {
@@ -121,17 +126,18 @@ func TestShutdownFromInsideDoesNotDeadlock(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, 1)
-			b.fill(1)
-			a := b.configure("a", "rebalance.release.timeout.ms=3600000")
-			done := newGate()
-			shutdown := func() {
-				_ = a.Shutdown(context.Background())
-				done.open()
-			}
-			arrange(a, shutdown, func(context.Context, []stream.TopicPartition) { shutdown() })
-			b.await(done.opened)
-			b.WaitFor("its nodes to go", func() bool { return len(b.Members(group)) == 0 })
+			simulate(t, 1, func(_ *testing.T, b *bench) {
+				b.fill(1)
+				a := b.configure("a", "rebalance.release.timeout.ms=3600000")
+				done := newGate()
+				shutdown := func() {
+					_ = a.Shutdown(context.Background())
+					done.open()
+				}
+				arrange(a, shutdown, func(context.Context, []stream.TopicPartition) { shutdown() })
+				b.await(done.opened)
+				b.WaitFor("its nodes to go", func() bool { return len(b.Members(group)) == 0 })
+			})
 		})
 	}
 }

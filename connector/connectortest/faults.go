@@ -113,6 +113,14 @@ func (c *Cluster) RecreateTopic(topic string, partitions int) {
 	}
 }
 
+// DeleteTopic deletes a topic and its messages. The offsets of groups stay.
+func (c *Cluster) DeleteTopic(topic string) {
+	c.tb.Helper()
+	if c.check(c.kafka.DeleteTopic(topic)) {
+		c.commits.noteNewLife(topic)
+	}
+}
+
 // CorruptMessage makes a message fail its checksum from now on. A stream that
 // fetches it gives an error that matches [stream.ErrCorrupt].
 func (c *Cluster) CorruptMessage(topic string, partition int32, offset int64) {

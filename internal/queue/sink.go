@@ -55,6 +55,8 @@ func (s *sink) offer(it item) {
 	case !s.live():
 	case it.jump != nil && s.outstanding == 0:
 		s.segment.partition.jump(*it.jump)
+	case it.err == nil && len(it.chunk.Data) == 0 && s.outstanding == 0:
+		s.segment.landmark = it.chunk.Landmark // there is nothing for a reader to do
 	default:
 		s.queue.push(it)
 	}

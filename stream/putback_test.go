@@ -1,0 +1,127 @@
+package stream_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/queue"
+	"github.com/zkconsumer/zkconsumer/stream"
+)
+
+func (r *rig) wantFetchFrom(partition int32, offset int64) {
+	r.tb.Helper()
+	if s := r.sink(partition); s.Closed() || s.Start().Offset != offset {
+		r.tb.Fatalf("fetching from %d (closed: %t), want %d", s.Start().Offset, s.Closed(), offset)
+	}
+}
+
+func TestPutBackKeepsEarlierMessagesOpen(t *testing.T) {
+	r := newRig(t, mode(queue.AckManual))
+	p := r.own(0, 0)
+	r.push(0, 0, 5)
+	batch, _ := r.NextBatch(t.Context(), 4)
+	if err := errors.Join(batch[2].PutBack(), batch[3].PutBack()); err != nil {
+		t.Fatal(err)
+	}
+	r.wantFetchFrom(0, 2)
+	r.push(0, 2, 5)
+	again := r.next(0, 2)
+	if err := batch[2].Ack(); !errors.Is(err, stream.ErrNotOwner) {
+		t.Errorf("an ack from before gave %v", err)
+	}
+	if _, err := queue.Position(batch[3].Position()).Points()[0].Resolve(); !errors.Is(err, stream.ErrNotOwner) {
+		t.Errorf("a later position gave %v", err)
+	}
+	_ = batch[1].Ack()
+	wantDone(t, p, 0)
+	_ = batch[0].Ack()
+	wantDone(t, p, 2)
+	_ = again.Ack()
+	wantDone(t, p, 3)
+}
+
+func TestMessageOfAPanicComesAgain(t *testing.T) {
+	r := newRig(t, noWait)
+	p := r.own(0, 0)
+	r.push(0, 0, 9)
+	func() {
+		defer func() { _ = recover() }()
+		for m := range r.Messages(t.Context()) {
+			if m.Offset == 3 {
+				panic("handler")
+			}
+		}
+	}()
+	_, _ = r.Next(t.Context())
+	wantDone(t, p, 3)
+	r.wantFetchFrom(0, 3)
+}
+
+func TestNilContextPanicsAndLeavesTheStreamUsable(t *testing.T) {
+	r := newRig(t)
+	defer func() {
+		if recover() == nil {
+			t.Error("there was no panic")
+		}
+		r.own(0, 0)
+	}()
+	var none context.Context
+	for range r.Messages(none) {
+		t.Error("it yielded")
+	}
+}
+
+func TestTruncationKeepsUnackedMessagesBelowTheCut(t *testing.T) {
+	r := newRig(t, mode(queue.AckManual))
+	p := r.own(0, 0)
+	r.push(0, 0, 5)
+	batch, _ := r.NextBatch(t.Context(), 5)
+	landmark := kafka.Landmark{HasEntry: true, Offset: 2, Checksum: 7}
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 3, Landmark: landmark}, Replaced: errors.New("cut")})
+	wantDone(t, p, 0)
+	for _, m := range batch {
+		_ = m.Ack()
+	}
+	wantDone(t, p, 3)
+	if point, _ := p.Done(); point.Position().Landmark != landmark || r.sink(0).Start().Landmark != landmark {
+		t.Errorf("the landmark is lost: %+v", point.Position())
+	}
+}
+
+// Each case stops a loop that is on its fast path.
+func TestLoopStopsAtOnce(t *testing.T) {
+	for name, stop := range map[string]func(*queue.Partition, context.CancelFunc){
+		"lease":   func(*queue.Partition, context.CancelFunc) { time.Sleep(time.Hour) },
+		"lost":    func(p *queue.Partition, _ context.CancelFunc) { p.Claim().Lose() },
+		"stopped": func(p *queue.Partition, _ context.CancelFunc) { p.Stop() },
+		"paused":  func(p *queue.Partition, _ context.CancelFunc) { p.SetPaused(true) },
+		"context": func(_ *queue.Partition, cancel context.CancelFunc) { cancel() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, noWait)
+				p := r.own(0, 0)
+				r.push(0, 0, 100)
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				last := int64(-1)
+				for m, err := range r.Messages(ctx) {
+					if err != nil {
+						break
+					}
+					if last = m.Offset; last == 5 {
+						stop(p, cancel)
+					}
+				}
+				if last != 5 {
+					t.Errorf("delivery went on to offset %d", last)
+				}
+			})
+		})
+	}
+}
