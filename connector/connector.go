@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/zkconsumer/zkconsumer/fetchermgr"
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/fetch"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
@@ -14,7 +14,7 @@ import (
 // [Create]. Its methods are safe for concurrent use.
 type ZookeeperConsumerConnector struct {
 	*parts
-	fetchers *fetchermgr.Manager
+	fetchers *fetch.Manager
 	reporter *reporter
 	loop     *loop
 
@@ -48,7 +48,7 @@ func Create(ctx context.Context, cfg *Config) (*ZookeeperConsumerConnector, erro
 		c.meters.Close()
 		return nil, err
 	}
-	c.fetchers = fetchermgr.New(c.backend.cluster, c.fetchOptions())
+	c.fetchers = fetch.New(c.backend.cluster, c.fetchOptions())
 	c.listener = newListener(cfg, c.parts)
 	c.committer = newCommitter(c.parts)
 	c.loop = newLoop(c.parts)

@@ -19,10 +19,13 @@ type Position struct {
 type Landmark struct {
 	// TopicID is zero before Kafka 2.8.
 	TopicID [16]byte
-	// HasEntry says that Offset and Checksum describe a message or batch.
+	// HasEntry says that the next four fields describe a message or batch: its
+	// last offset, its checksum, its bytes and its message format.
 	HasEntry bool
 	Offset   int64
 	Checksum uint32
+	Size     int32
+	Format   int8
 	// HasEpoch says that LeaderEpoch is that of the batch.
 	HasEpoch    bool
 	LeaderEpoch int32

@@ -1,4 +1,4 @@
-// Package fetchermgr finds the leaders of partitions and fetches from them into
+// Package fetch finds the leaders of partitions and fetches from them into
 // the streams' bounded queues. The connector drives it; applications have no
 // need to import it.
 //
@@ -27,4 +27,4 @@
 // the next long poll takes it over.
 //
 // Each lane has one connection, opened when first needed.
-package fetchermgr
+package fetch

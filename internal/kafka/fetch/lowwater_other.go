@@ -1,6 +1,6 @@
 //go:build !linux
 
-package fetchermgr
+package fetch
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package fetchermgr
+package fetch
 
 import (
 	"encoding/binary"

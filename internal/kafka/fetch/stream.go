@@ -1,4 +1,4 @@
-package fetchermgr
+package fetch
 
 import "github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 
