@@ -14,17 +14,18 @@ import (
 func (w *committer) run() {
 	const key = "commit"
 	defer w.problems.Clear(key)
-	var tick, again <-chan time.Time
-	if w.settings.AutoCommit {
-		ticker := time.NewTicker(w.settings.AutoCommitInterval)
-		defer ticker.Stop()
-		tick = ticker.C
+	interval, timed := w.settings.AutoCommitInterval, everyChange
+	if !w.settings.AutoCommit {
+		interval, timed = rewriteInterval, asStored
 	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	var again <-chan time.Time
 	pause, which := newBackoff(), startsOnly
 	for {
 		select {
-		case <-tick:
-			which = everyChange
+		case <-ticker.C:
+			which = timed
 		case <-w.started:
 		case <-again:
 		case <-w.running.Done():
@@ -61,11 +62,41 @@ const (
 	everyChange scope = iota
 	// startsOnly is those that may not deliver until their offset is stored.
 	startsOnly
+	// asStored is all that have an offset, with that offset: see rewrite.
+	asStored
 )
+
+// rewriteInterval is far below any usual offsets.retention.minutes.
+const rewriteInterval = 10 * time.Minute
+
+// rewrite keeps offsets from expiring under an application that commits by itself,
+// and so never for a partition without new messages. The next owner would take such
+// a partition for a new one, and skip what has arrived meanwhile.
+func (w *committer) rewrite(ctx context.Context, partitions []*owned, refused refusals) error {
+	store := w.backend.store
+	if !store.Expires() || len(partitions) == 0 {
+		return nil
+	}
+	stored, positions := store.Read(ctx, namesOf(partitions)), map[*group.Claim]kafka.Position{}
+	for _, o := range partitions {
+		if s := stored[o.name()]; s.Found && !s.Landmark.TopicIsNewer {
+			positions[o.Claim()] = s.Position
+		}
+	}
+	for claim, err := range store.Commit(ctx, positions) {
+		if !claim.Lost() {
+			refused[claim.TopicPartition] = err
+		}
+	}
+	return w.explain(refused)
+}
 
 // automatic writes done offsets. It never moves an offset back, whoever wrote
 // it, unless the position itself has gone back or its log was replaced.
 func (w *committer) automatic(ctx context.Context, partitions []*owned, which scope, refused refusals) error {
+	if which == asStored {
+		return w.rewrite(ctx, partitions, refused)
+	}
 	store := w.backend.store
 	expires := store.Expires()
 	writes := map[*group.Claim]write{}

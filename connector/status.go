@@ -74,15 +74,17 @@ func (c *ZookeeperConsumerConnector) Status() Status {
 		lapsed = lapsed || !o.Claim().Lease().Valid()
 	}
 	status.Waiting = kafka.Sorted(held.lacking(s.target.Assignment))
+	// In a cooperative rebalance the member reads on while it waits for its assignment.
+	keepsSome := s.target.Pending && len(s.target.Assignment) > 0
 	switch {
 	case c.running.Err() != nil:
 		status.State, status.Waiting = StateClosed, nil
 		return status
 	case s.streams == nil:
 		status.State = StateIdle
-	case !s.served || s.failed || lapsed:
+	case s.failed || lapsed || !s.served && !keepsSome:
 		status.State = StateJoining
-	case len(status.Waiting) > 0 || len(held.beyond(s.target.Assignment)) > 0:
+	case keepsSome || len(status.Waiting) > 0 || len(held.beyond(s.target.Assignment)) > 0:
 		status.State = StateRebalancing
 	default:
 		status.State = StateStable

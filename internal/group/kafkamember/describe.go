@@ -20,9 +20,6 @@ const (
 	Dead = "Dead"
 )
 
-// preparingRebalance is the state of a group that waits for its members to join.
-const preparingRebalance = "PreparingRebalance"
-
 // Description is the coordinator's account of a group.
 type Description struct {
 	State string

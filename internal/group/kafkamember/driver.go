@@ -9,7 +9,9 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 const (
@@ -76,28 +78,26 @@ func (m *Member) apply(f func(now time.Time)) {
 	m.mu.Lock()
 	f(time.Now())
 	m.followLease()
-	news, generation := m.state.news, m.state.id.Generation
-	m.state.news = noNews
+	told, generation := m.state.news, m.state.id.Generation
+	m.state.news = news{}
 	m.mu.Unlock()
 
-	if news.rebalance != "" {
-		m.opts.Logger.Info("rebalancing", "generation", generation, "reason", news.rebalance)
+	if told.rebalance != "" {
+		m.opts.Logger.Info("rebalancing", "generation", generation, "reason", told.rebalance)
 	}
-	if news.loss != nil && m.opts.OnExpiry != nil {
+	if told.loss != nil && m.opts.OnExpiry != nil {
 		m.opts.OnExpiry()
 	}
-	if len(news.lostClaims) > 0 {
+	if len(told.lostClaims) > 0 {
 		m.events.Problems.Tell(problem.Problem{
-			Kind: problem.Group, Partitions: news.lostClaims,
-			Err: fmt.Errorf("lost all partitions in group %q, and will join again: %w", m.opts.GroupID, m.explain(news.loss)),
+			Kind: problem.Group, Partitions: told.lostClaims,
+			Err: fmt.Errorf("lost all partitions in group %q, and will join again: %w", m.opts.GroupID, m.explain(told.loss)),
 		})
 	}
-	if news.changed {
+	if told.changed {
 		m.events.Wake()
 	}
 }
-
-var noNews news
 
 // followLease makes the lease what the machine says it is. It needs mu.
 func (m *Member) followLease() {
@@ -165,8 +165,12 @@ var errUnconfirmed = errors.New("the coordinator has yet to confirm the generati
 // sendHeartbeat confirms a yes by asking for the assignment again, which changes
 // nothing, and which a coordinator grants only to a member of the generation.
 func (m *Member) sendHeartbeat(ctx context.Context, beat *heartbeat) error {
-	ctx, cancel := context.WithTimeout(ctx, beat.timeout)
+	ctx, cancel := retry.WithSilenceTimeout(ctx, beat.timeout)
 	defer cancel()
+	if beat.look {
+		info, _ := m.cluster.DescribeGroup(ctx, m.opts.GroupID) // the heartbeat tells of any trouble
+		beat.preparing = info.State == broker.PreparingRebalance
+	}
 	if err := m.cluster.Heartbeat(ctx, beat.as); err != nil || !beat.confirm {
 		return err
 	}

@@ -32,6 +32,8 @@ type world struct {
 	network *memnet.Network
 	fake    *fakekafka.Cluster
 	cluster *broker.Cluster
+	// version is the broker.version of new peers.
+	version string
 }
 
 func run(t *testing.T, era fakekafka.Era, test func(*world)) {
@@ -63,7 +65,7 @@ func inBothEras(t *testing.T, test func(*world)) {
 }
 
 func (w *world) connect(host *memnet.Host) *broker.Cluster {
-	cluster := broker.NewCluster(broker.Options{Dial: host.Dial}, broker.Seeds(w.fake.Addrs()...))
+	cluster := broker.NewCluster(broker.Options{Dial: host.Dial, Version: w.version}, broker.Seeds(w.fake.Addrs()...))
 	w.Cleanup(cluster.Close)
 	return cluster
 }
@@ -221,4 +223,13 @@ func (w *world) expectAdded(want string, peers ...*peer) {
 func (w *world) members() []fakekafka.Member {
 	_, assignment := w.fake.Group("g")
 	return assignment.Members
+}
+
+// within fails if f takes longer than limit, in virtual time.
+func (w *world) within(limit time.Duration, f func()) {
+	w.Helper()
+	began := time.Now()
+	if f(); time.Since(began) > limit {
+		w.Errorf("it took %v, want at most %v", time.Since(began), limit)
+	}
 }

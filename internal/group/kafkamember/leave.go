@@ -107,7 +107,7 @@ func (m *Member) findOwnID(ctx context.Context, before broker.GroupInfo) string 
 			return member.ClientID != m.cluster.ClientID() ||
 				slices.ContainsFunc(before.Members, func(old broker.MemberInfo) bool { return old.ID == member.ID })
 		})
-		if err == nil && len(arrivals) == 1 && now.State == preparingRebalance {
+		if err == nil && len(arrivals) == 1 && now.State == broker.PreparingRebalance {
 			return arrivals[0].ID
 		}
 		if len(arrivals) > 1 || !backoff.Wait(ctx) {

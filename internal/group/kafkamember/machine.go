@@ -115,15 +115,6 @@ type attempt struct {
 	sessionTimeout, rebalanceTimeout time.Duration
 }
 
-// heartbeat is a Heartbeat to send.
-type heartbeat struct {
-	as      broker.GroupMember
-	sent    time.Time
-	timeout time.Duration
-	// confirm asks that a yes be checked by a SyncGroup.
-	confirm bool
-}
-
 func newMachine(now time.Time, opts Options) *machine {
 	m := &machine{
 		opts: opts, cooperative: opts.cooperative(),
@@ -176,6 +167,7 @@ func (m *machine) due(now time.Time) (join *attempt, beat *heartbeat, next time.
 	default:
 		// The timeout gives up on a silent coordinator while there is time to find the next.
 		m.beat = &heartbeat{as: m.id, sent: now, timeout: m.session.timeout / 3, confirm: m.lapsed(now) && m.inGeneration()}
+		m.beat.look = !m.inGeneration() && m.features.RebalanceTimeout && !m.features.StrictHeartbeats
 		beat = m.beat
 	}
 	return join, beat, earlier(next, m.giveUpAt())
@@ -296,64 +288,6 @@ func (m *machine) failed(now time.Time, number int, err error) {
 // session timeout with which a member first joined.
 func (m *machine) canTryOtherSession(err error) bool {
 	return errors.Is(err, kafka.InvalidSessionTimeout) && len(m.otherSessions) > 0 && m.id.ID == ""
-}
-
-// answered takes the outcome of a heartbeat.
-func (m *machine) answered(now time.Time, beat *heartbeat, err error) {
-	if beat != m.beat {
-		return
-	}
-	m.beat = nil
-	switch code, _ := errors.AsType[kafka.Code](err); {
-	case err == nil:
-		// A coordinator that is loading its groups says yes to any heartbeat. That is
-		// harmless while the lease is valid: the member has not been removed, and gets
-		// a whole session once it is loaded. After a lapse it may have been, and only a
-		// SyncGroup shows that it was not.
-		if beat.confirm || !m.lapsed(now) {
-			m.session.renew(beat.sent, false)
-		} else if m.inGeneration() {
-			return // the next one is due at once, and is confirmed
-		}
-	case code == kafka.RebalanceInProgress:
-		// Before 0.10.1 this is said to anyone, and renews nothing. Up to 2.3 it is also
-		// said, without renewal, to a member whose JoinGroup has just been granted.
-		if m.features.RebalanceTimeout && (m.inGeneration() || m.features.StrictHeartbeats) {
-			m.session.renew(beat.sent, true)
-		}
-		if m.phase == stable {
-			m.rebalance(now, "the group is rebalancing")
-		}
-	case code == kafka.UnknownMemberID, code == kafka.FencedInstanceID, code == kafka.IllegalGeneration:
-		m.refused(now, beat.as, code)
-	default:
-		m.beatTrouble.note(now, err)
-		m.beatAt = now.Add(m.beatBackoff.Next())
-		return
-	}
-	m.scheduleBeat(now, beat.sent)
-}
-
-func (m *machine) interval() time.Duration { return min(m.opts.HeartbeatInterval, m.session.timeout/3) }
-
-func (m *machine) scheduleBeat(now, last time.Time) {
-	m.beatBackoff.Reset()
-	m.beatAt, m.beatTrouble = last.Add(m.interval()), trouble{}
-	if now.Before(m.fastUntil) {
-		m.beatAt = earlier(m.beatAt, last.Add(fastInterval))
-	}
-}
-
-// refused takes the coordinator's refusal of a heartbeat or commit by author.
-func (m *machine) refused(now time.Time, author broker.GroupMember, code kafka.Code) {
-	switch {
-	case author != m.id, code == kafka.RebalanceInProgress:
-	case code == kafka.IllegalGeneration && !m.inGeneration():
-		// The next generation has begun, and the answer to the JoinGroup tells whether
-		// the member is in it.
-	default:
-		m.lose(now, broker.CodeError(code))
-	}
 }
 
 // rebalance makes the member join again, once it has released what it must.

@@ -82,10 +82,14 @@ func New(cluster *broker.Cluster, opts Options, events group.Events) *Member {
 }
 
 // Join waits for the member's first generation, and leaves the group if it
-// fails. Called again, it only starts the rebalance for the new subscription.
+// fails. Once that has succeeded it only starts a rebalance, for a new
+// subscription or after Withdraw, and reports trouble instead of failing.
 func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
-	started, err := m.subscribe(ctx, sub, true)
-	if !started {
+	m.mu.Lock()
+	waits := !m.hasRead
+	m.mu.Unlock()
+	started, err := m.subscribe(ctx, sub, waits)
+	if !started || !waits {
 		return err
 	}
 	select {

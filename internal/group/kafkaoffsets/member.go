@@ -57,7 +57,7 @@ func (s *MemberStore) Commit(ctx context.Context, offsets map[*group.Claim]kafka
 		author := s.member.Identity()
 		again := map[*group.Claim]kafka.Position{}
 		told := map[kafka.Code]bool{}
-		for claim, err := range s.commit(ctx, author, offsets, s.member.Metadata, false) {
+		for claim, err := range s.commit(ctx, write{author: author}, offsets, s.member.Metadata) {
 			if failed[claim] = err; !fenced(err) {
 				continue
 			}

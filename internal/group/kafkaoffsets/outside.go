@@ -19,7 +19,8 @@ var ErrLeaseLapsed = errors.New("not sent, because this member is out of touch w
 // its way can still land after the next owner's.
 type OutsideStore struct {
 	*store
-	sealed func() bool
+	sealed    func() bool
+	desertion desertion
 }
 
 var _ group.Store = (*OutsideStore)(nil)
@@ -27,7 +28,7 @@ var _ group.Store = (*OutsideStore)(nil)
 // NewOutsideStore does no I/O. Commits carry the Seal while sealed, which may be
 // nil, reports true.
 func NewOutsideStore(cluster *broker.Cluster, opts Options, sealed func() bool) *OutsideStore {
-	return &OutsideStore{newStore(cluster, opts), sealed}
+	return &OutsideStore{store: newStore(cluster, opts), sealed: sealed}
 }
 
 // Read returns the stored positions.
@@ -42,5 +43,6 @@ func (s *OutsideStore) Commit(ctx context.Context, offsets map[*group.Claim]kafk
 	if s.sealed != nil && s.sealed() {
 		metadata = Seal
 	}
-	return s.commit(ctx, broker.Outsider(s.opts.GroupID), offsets, func(string) string { return metadata }, true)
+	w := write{author: broker.Outsider(s.opts.GroupID), desertion: &s.desertion}
+	return s.commit(ctx, w, offsets, func(string) string { return metadata })
 }

@@ -2,7 +2,6 @@ package kafkaoffsets
 
 import (
 	"errors"
-	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
@@ -11,12 +10,6 @@ import (
 // ZooKeeper. The coordinator takes it only while the group has no members
 // there, so whoever joins later finds it, even without a way to ZooKeeper.
 const Seal = "zkconsumer:membership=zookeeper"
-
-// sealRetention keeps sealed offsets for good, as ZooKeeper keeps its own. From
-// Kafka 2.1 on, the offsets of a group that once had members expire by how long
-// it has had none, however recently they were written. So those of a rolled-back
-// group would vanish between its commits, unless they have a time of their own.
-const sealRetention = 100 * 365 * 24 * time.Hour
 
 // ErrSealed keeps a member under the coordinator from reading beside the
 // members in ZooKeeper.

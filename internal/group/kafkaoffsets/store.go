@@ -95,12 +95,12 @@ func (s *store) noteOffset(tp kafka.TopicPartition) {
 	s.had[tp] = true
 }
 
-// commit writes offsets in the name of author. Just before it sends one, it asks
-// whether the claim is lost and, with needsLease, whether its lease is valid.
-func (s *store) commit(ctx context.Context, author broker.GroupMember, offsets map[*group.Claim]kafka.Position, metadata func(topic string) string, needsLease bool) map[*group.Claim]error {
+// commit writes offsets as w's author. Just before it sends one, it asks whether
+// the claim is lost and, if no generation fences the author, whether its lease is valid.
+func (s *store) commit(ctx context.Context, w write, offsets map[*group.Claim]kafka.Position, metadata func(topic string) string) map[*group.Claim]error {
 	failed := map[*group.Claim]error{}
 	claims := make(map[kafka.TopicPartition]*group.Claim, len(offsets))
-	w := write{author: author, entries: make(map[kafka.TopicPartition]Entry, len(offsets))}
+	w.entries = make(map[kafka.TopicPartition]Entry, len(offsets))
 	for claim, at := range offsets {
 		if claim.Lost() { // and so not in the way of a later claim to its partition
 			failed[claim] = group.ErrNotOwner
@@ -113,7 +113,7 @@ func (s *store) commit(ctx context.Context, author broker.GroupMember, offsets m
 		switch claim := claims[tp]; {
 		case claim.Lost():
 			return group.ErrNotOwner
-		case needsLease && !claim.Lease().Valid():
+		case w.author.Generation < 0 && !claim.Lease().Valid():
 			return ErrLeaseLapsed
 		}
 		return checkOffset(w.entries[tp].Offset)

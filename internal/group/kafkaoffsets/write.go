@@ -39,6 +39,7 @@ func Write(ctx context.Context, cluster *broker.Cluster, groupID string, offsets
 // is sent once allow returns an error.
 func Replace(ctx context.Context, cluster *broker.Cluster, groupID string, entries map[kafka.TopicPartition]Entry, allow func() error) map[kafka.TopicPartition]error {
 	w := write{author: broker.Outsider(groupID), entries: entries, allow: func(kafka.TopicPartition) error { return allow() }}
+	w.desertion = &desertion{}
 	return w.run(func(send func(*broker.Conn) error) error { return cluster.OnCoordinator(ctx, groupID, send) })
 }
 
@@ -55,6 +56,8 @@ type write struct {
 	entries map[kafka.TopicPartition]Entry
 	// allow is asked just before each sending.
 	allow func(kafka.TopicPartition) error
+	// desertion, if set, makes the offsets of a deserted group stay for good.
+	desertion *desertion
 
 	failed map[kafka.TopicPartition]error
 	// open lists, in order, the partitions that are neither written nor failed.
@@ -94,9 +97,20 @@ func (w *write) allowed(tp kafka.TopicPartition) bool {
 
 // send makes one request, and returns an error if it is worth repeating.
 func (w *write) send(conn *broker.Conn) (reason error) {
-	batch, retention := w.takeBatch()
+	var retention time.Duration
+	if w.desertion != nil {
+		if deserted, err := w.desertion.check(conn, w.author.Group); err != nil {
+			return err
+		} else if deserted {
+			retention = forGood
+		}
+	}
+	batch, sealed := w.takeBatch()
 	if len(batch) == 0 {
 		return nil
+	}
+	if sealed {
+		retention = forGood
 	}
 	refused, err := conn.CommitGroupOffsets(w.author, batch, retention)
 	if err != nil {
@@ -125,8 +139,9 @@ func (w *write) send(conn *broker.Conn) (reason error) {
 	return reason
 }
 
-// takeBatch removes from open the offsets of the next request.
-func (w *write) takeBatch() (batch map[kafka.TopicPartition]broker.GroupOffset, retention time.Duration) {
+// takeBatch removes from open the offsets of the next request, and reports
+// whether any is sealed.
+func (w *write) takeBatch() (batch map[kafka.TopicPartition]broker.GroupOffset, sealed bool) {
 	batch = map[kafka.TopicPartition]broker.GroupOffset{}
 	for size := 0; len(w.open) > 0; w.open = w.open[1:] {
 		tp := w.open[0]
@@ -141,11 +156,9 @@ func (w *write) takeBatch() (batch map[kafka.TopicPartition]broker.GroupOffset, 
 		if size += len(w.author.Group) + len(tp.Topic) + len(stored.Metadata) + recordOverhead; size > w.limit && len(batch) > 0 {
 			break
 		}
-		if batch[tp] = stored; entry.Metadata == Seal {
-			retention = sealRetention
-		}
+		batch[tp], sealed = stored, sealed || entry.Metadata == Seal
 	}
-	return batch, retention
+	return batch, sealed
 }
 
 // fenced reports whether the coordinator refused a commit for its author's sake.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -78,6 +79,12 @@ func (c *Cluster) TryCoordinator(ctx context.Context, group string, wait time.Du
 		c.mu.Lock()
 		delete(c.coordinators, key)
 		c.mu.Unlock()
+		if !answered(err) && !errors.Is(err, context.Canceled) {
+			// Whatever has silenced this connection has probably done so to the idle ones.
+			for conn := c.takeIdle(node.Addr); conn != nil; conn = c.takeIdle(node.Addr) {
+				conn.close()
+			}
+		}
 	}
 	return err
 }

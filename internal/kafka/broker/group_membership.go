@@ -93,7 +93,7 @@ type MemberInfo struct {
 	Assignment     []byte
 }
 
-// JoinGroup tries once, and waits until all members have joined. Beside
+// JoinGroup waits until all members have joined. Beside
 // kafka.MemberIDRequired it returns the id with which to try again.
 func (c *Cluster) JoinGroup(ctx context.Context, r JoinRequest) (joined Joined, err error) {
 	req := &kmsg.JoinGroupRequest{
@@ -103,7 +103,7 @@ func (c *Cluster) JoinGroup(ctx context.Context, r JoinRequest) (joined Joined, 
 	for _, p := range r.Protocols {
 		req.Protocols = append(req.Protocols, kmsg.JoinGroupRequestProtocol{Name: p.Name, Metadata: p.Metadata})
 	}
-	err = c.TryCoordinator(ctx, r.Group, r.RebalanceTimeout, func(conn *Conn) error {
+	err = c.awaitHeld(ctx, r.GroupMember, r.RebalanceTimeout, holdsJoin, func(conn *Conn) error {
 		resp, err := Send[*kmsg.JoinGroupResponse](conn, req, 5)
 		if err != nil {
 			return err
@@ -119,14 +119,14 @@ func (c *Cluster) JoinGroup(ctx context.Context, r JoinRequest) (joined Joined, 
 	return joined, err
 }
 
-// SyncGroup tries once to get a member's assignment, which may take up to wait.
+// SyncGroup gets a member's assignment, which may take up to wait.
 // The leader brings everyone's, by member id.
 func (c *Cluster) SyncGroup(ctx context.Context, m GroupMember, plan map[string][]byte, wait time.Duration) (assignment []byte, err error) {
 	req := &kmsg.SyncGroupRequest{Group: m.Group, Generation: m.Generation, MemberID: m.ID, InstanceID: m.instanceID()}
 	for _, id := range slices.Sorted(maps.Keys(plan)) {
 		req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: id, MemberAssignment: plan[id]})
 	}
-	err = c.TryCoordinator(ctx, m.Group, wait, func(conn *Conn) error {
+	err = c.awaitHeld(ctx, m, wait, holdsSync, func(conn *Conn) error {
 		resp, err := Send[*kmsg.SyncGroupResponse](conn, req, 3)
 		if err != nil {
 			return err
@@ -172,25 +172,31 @@ type GroupInfo struct {
 
 // DescribeGroup asks a group's coordinator about it: see MayKnowGroup.
 func (c *Cluster) DescribeGroup(ctx context.Context, group string) (info GroupInfo, err error) {
-	err = c.OnCoordinator(ctx, group, func(conn *Conn) error {
-		resp, err := Send[*kmsg.DescribeGroupsResponse](conn, &kmsg.DescribeGroupsRequest{Groups: []string{group}}, 4)
-		if err != nil {
-			return err
-		}
-		if len(resp.Groups) != 1 {
-			return errors.New("the coordinator left the group out of its answer")
-		}
-		g := resp.Groups[0]
-		info = GroupInfo{State: g.State, ProtocolType: g.ProtocolType, Protocol: g.Protocol}
-		for _, m := range g.Members {
-			info.Members = append(info.Members, MemberInfo{
-				ID: m.MemberID, InstanceID: orEmpty(m.InstanceID), Metadata: m.ProtocolMetadata,
-				ClientID: m.ClientID, Host: m.ClientHost, Assignment: m.MemberAssignment,
-			})
-		}
-		return CodeError(g.ErrorCode)
+	err = c.OnCoordinator(ctx, group, func(conn *Conn) (err error) {
+		info, err = conn.DescribeGroup(group)
+		return err
 	})
 	return info, err
+}
+
+// DescribeGroup is for a connection to the group's coordinator.
+func (c *Conn) DescribeGroup(group string) (GroupInfo, error) {
+	resp, err := Send[*kmsg.DescribeGroupsResponse](c, &kmsg.DescribeGroupsRequest{Groups: []string{group}}, 4)
+	if err != nil {
+		return GroupInfo{}, err
+	}
+	if len(resp.Groups) != 1 {
+		return GroupInfo{}, errors.New("the coordinator left the group out of its answer")
+	}
+	g := resp.Groups[0]
+	info := GroupInfo{State: g.State, ProtocolType: g.ProtocolType, Protocol: g.Protocol}
+	for _, m := range g.Members {
+		info.Members = append(info.Members, MemberInfo{
+			ID: m.MemberID, InstanceID: orEmpty(m.InstanceID), Metadata: m.ProtocolMetadata,
+			ClientID: m.ClientID, Host: m.ClientHost, Assignment: m.MemberAssignment,
+		})
+	}
+	return info, CodeError(g.ErrorCode)
 }
 
 func orEmpty(s *string) string {
