@@ -108,6 +108,7 @@ func TestResolve(t *testing.T) {
 				s.Assignors, s.Strategy = []string{"cooperative-sticky", "roundrobin"}, assign.RoundRobin
 			}, ""},
 		{modern, "partition.assignment.strategy=com.example.Mine,sticky", func(s *Settings) { s.Assignors = []string{"sticky"} }, "only sticky is offered"},
+		{classic, "partition.assignment.strategy=cooperative-sticky", func(s *Settings) { s.Assignors = []string{"cooperative-sticky"} }, "in ZooKeeper this member uses range"},
 		{modern, "group.instance.id=web-1\nclient.rack=a\nhandler.stuck.timeout.ms=5", func(s *Settings) { s.InstanceID, s.Rack, s.StuckTimeout = "web-1", "a", 5*ms }, ""},
 		{classic, "queued.max.message.chunks=2\nauto.offset.reset=none", func(s *Settings) { s.QueueSizeSet, s.ResetTo = true, 0 }, ""},
 		{modern, "auto.offset.reset=by_duration:P1DT2H3M4.5S", func(s *Settings) { s.ResetTo, s.ResetAge = kafka.Earliest, 26*time.Hour+184500*ms }, ""},

@@ -81,6 +81,9 @@ func (r *resolver) checkAssignors() {
 	r.Strategy = assign.Range
 	if i := slices.IndexFunc(r.Assignors, func(name string) bool { return name == "range" || name == "roundrobin" }); i >= 0 {
 		r.Strategy = assign.Strategy(r.Assignors[i])
+	} else if !r.modern && slices.Equal(r.Assignors, []string{"cooperative-sticky"}) {
+		// Rebalances are cooperative only if this is the whole list, so a switched group needs it to be.
+		r.warn(Risky, key, "cooperative-sticky serves after a switch; in ZooKeeper this member uses range, and so must all others")
 	} else if !r.modern {
 		r.fail(key, "want range or roundrobin in the list, because a ZooKeeper group has no other; the rest serve after a switch")
 	}
