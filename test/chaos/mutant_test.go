@@ -31,10 +31,9 @@ type mutant struct {
 
 var mutants = []mutant{
 	{
-		name: "no fence", file: "zkoffsets/store.go",
+		name: "no fence", file: "internal/zookeeper/znodes/fence.go",
 		patch: map[string]string{
-			"zksession.CheckOp(s.group.Owner(tp), stampedVersion)": `zksession.CheckOp("/", zksession.AnyVersion)`,
-			"zksession.CheckOp(s.group.Epoch(tp), c.Epoch)":        `zksession.CheckOp("/", zksession.AnyVersion)`,
+			"{zksession.CheckOp(g.Owner(tp), claimedVersion), zksession.CheckOp(g.Epoch(tp), epoch)}": "{}",
 		},
 		fault: eviction, breaks: history.StaleCommit,
 	},

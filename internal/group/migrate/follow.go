@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -47,13 +48,13 @@ func (m *Member) onEvent(event zksession.Event) {
 	}
 }
 
-// reportZooKeeper keeps the loss of a session from sounding like that of partitions.
-func (m *Member) reportZooKeeper(err error) {
+// rewordSession keeps the loss of a session from sounding like that of partitions.
+func (m *Member) rewordSession(p problem.Problem) problem.Problem {
 	if m.current() == kafkaSide {
-		err = fmt.Errorf("out of touch with ZooKeeper at %s; delivery goes on, because the group is under Kafka's coordinator, "+
+		p.Kind, p.Err = problem.Notice, fmt.Errorf("out of touch with ZooKeeper at %s; delivery goes on, because the group is under Kafka's coordinator, "+
 			"but a restart needs ZooKeeper until the file has bootstrap.servers instead of zookeeper.connect", m.opts.ZooKeeper.Connect)
 	}
-	m.opts.Events.Report(err)
+	return p
 }
 
 // doubt takes the member out of the coordinator's group until it has read the

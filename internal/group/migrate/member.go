@@ -71,7 +71,7 @@ func Open(ctx context.Context, storage znodes.Storage, opts zkmember.Options) (*
 	m := &Member{opts: opts, nudged: make(chan struct{}, 1), stop: func() {}}
 	opts.Features = []string{feature, storageFeature + string(storage)}
 	opts.ZooKeeper.OnEvent = m.onEvent
-	opts.Events.Report = m.reportZooKeeper
+	opts.Reword = m.rewordSession
 	opts.OnExpiry = func() {
 		if m.current() != kafkaSide {
 			m.opts.OnExpiry()

@@ -4,18 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strconv"
+	"fmt"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
-
-// stamped is the version of an owner node that one of our members has claimed.
-// A JVM peer leaves its own at 0.
-const stamped = 1
 
 // Claim creates the owner nodes that are free, and watches those that are not.
 func (m *Member) Claim(ctx context.Context, want group.Assignment) ([]*group.Claim, error) {
@@ -25,139 +21,118 @@ func (m *Member) Claim(ctx context.Context, want group.Assignment) ([]*group.Cla
 // ClaimIf is Claim with checks that ZooKeeper makes as part of each claim. When
 // one fails, it is for the caller to wake the loop.
 func (m *Member) ClaimIf(ctx context.Context, want group.Assignment, checks ...zksession.Op) ([]*group.Claim, error) {
-	t := m.current()
-	if t == nil || t.plan == nil || m.sub.Streams == nil {
-		return nil, nil // the session has changed since Target, and has woken the loop
+	s, g := m.current(), m.opts.Group
+	if s == nil || s.plan == nil || m.sub.Streams == nil {
+		return nil, nil // the session has changed since Reconcile, and has woken the loop
 	}
-	byTopic := map[string][]kafka.TopicPartition{}
-	for _, tp := range kafka.Sorted(want) {
-		if _, blocked := t.mirror.known(m.opts.Group.Owner(tp)); !blocked {
-			byTopic[tp.Topic] = append(byTopic[tp.Topic], tp)
-		}
-	}
-	bids, taken, err := m.prepare(ctx, t, byTopic)
+	free, taken, err := m.findFree(ctx, s, want)
 	if err != nil {
 		return nil, err
 	}
-	groups := make([][]zksession.Op, len(bids))
-	for i, b := range bids {
-		groups[i] = slices.Concat(checks, m.claimOps(b, want[b.TopicPartition]))
+	groups := make([][]zksession.Op, len(free))
+	for i, f := range free {
+		groups[i] = g.ClaimOps(f.TopicPartition, znodes.ThreadID(m.opts.ConsumerID, want[f.TopicPartition]), f.hasEpochNode)
 	}
 	var won []*group.Claim
 	var failure error
-	for i, result := range t.zk.Batch(ctx, groups) {
-		switch b := bids[i]; {
+	for i, result := range s.zk.Batch(ctx, groups, checks...) {
+		switch tp := free[i].TopicPartition; {
 		case result.Err == nil:
-			claim := group.NewClaim(t.lease, b.TopicPartition, want[b.TopicPartition])
-			claim.Epoch, claim.Added = result.Stats[len(result.Stats)-1].Version, b.added
+			claim := group.NewClaim(s.lease, tp, want[tp])
+			claim.Epoch, claim.Added = result.Stats[len(result.Stats)-1].Version, free[i].added
+			claim.TopicCreated = s.plan.topics[tp.Topic].created
 			won = append(won, claim)
 		case errors.Is(result.Err, zksession.ErrBadVersion): // only a check can fail so
 		case errors.Is(result.Err, zksession.ErrNodeExists), errors.Is(result.Err, zksession.ErrNoNode):
-			taken = append(taken, b.TopicPartition)
+			taken = append(taken, tp)
 		default:
-			t.strays[b.TopicPartition] = struct{}{}
+			s.leftovers[tp] = struct{}{}
 			failure = result.Err
 		}
 	}
-	won, err = m.guard(ctx, t, won)
-	return won, cmp.Or(failure, err, m.await(ctx, t, taken))
+	won, err = m.watchWon(ctx, s, won)
+	err = cmp.Or(failure, err, m.watchTaken(ctx, s, taken))
+	m.listBlocked(ctx, s)
+	return won, err
 }
 
-// bid is a partition that looks free.
-type bid struct {
+// freePartition had no owner node when we looked.
+type freePartition struct {
 	kafka.TopicPartition
-	hasEpoch, added bool
+	hasEpochNode, added bool
 }
 
-// claimOps creates the owner node, stamps it, and raises the epoch, whose new
-// version is the last result.
-func (m *Member) claimOps(b bid, stream int) []zksession.Op {
-	owner, epoch := m.opts.Group.Owner(b.TopicPartition), m.opts.Group.Epoch(b.TopicPartition)
-	thread := []byte(znodes.ThreadID(m.opts.ConsumerID, stream))
-	ops := []zksession.Op{zksession.CreateOp(owner, thread, zksession.Ephemeral), zksession.SetOp(owner, thread, 0)}
-	if !b.hasEpoch {
-		ops = append(ops, zksession.CreateOp(epoch, nil, zksession.Persistent))
-	}
-	return append(ops, zksession.SetOp(epoch, nil, zksession.AnyVersion))
-}
-
-// prepare sorts partitions into those to bid for and those that have an owner.
-func (m *Member) prepare(ctx context.Context, t *term, byTopic map[string][]kafka.TopicPartition) (bids []bid, taken []kafka.TopicPartition, err error) {
+// findFree sorts the wanted partitions into those that are free and those that are
+// found to have an owner, leaving out those already known to have one. It creates the
+// parents that a claim needs.
+func (m *Member) findFree(ctx context.Context, s *session, want group.Assignment) (free []freePartition, taken []kafka.TopicPartition, err error) {
 	g := m.opts.Group
-	var topics, paths []string
-	for topic := range byTopic {
-		topics, paths = append(topics, topic), append(paths, g.TopicOwners(topic), g.TopicEpochs(topic), g.TopicOffsets(topic))
-	}
-	lists := t.zk.ChildrenAll(ctx, paths)
-	var missing []string
-	for i, list := range lists {
-		switch {
-		case list.Err == nil:
-		case !errors.Is(list.Err, zksession.ErrNoNode):
-			return nil, nil, list.Err
-		case i%3 != 2: // the offsets node is for the first commit to create
-			missing = append(missing, paths[i])
+	var candidates []kafka.TopicPartition
+	var parents []string
+	registered := map[string]int64{}
+	for _, tp := range kafka.Sorted(want) {
+		if _, owned := s.cache.known(g.Owner(tp)); owned {
+			continue
+		}
+		candidates = append(candidates, tp)
+		if _, seen := registered[tp.Topic]; !seen {
+			registered[tp.Topic] = s.plan.oldestReader(tp.Topic, m.joined)
+			parents = append(parents, g.TopicOwners(tp.Topic), g.TopicEpochs(tp.Topic))
 		}
 	}
-	if err := t.zk.EnsurePath(ctx, missing...); err != nil {
+	if len(candidates) == 0 {
+		return nil, nil, nil
+	}
+	present, err := listOrCreate(ctx, s.zk, parents)
+	if err == nil && s.epochRoot.Guard == nil {
+		s.epochRoot, err = znodes.ReadEpochRoot(ctx, s.zk, g)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
-	since := map[string]int64{}
-	for i, topic := range topics {
-		owned, epochs := setOf(lists[3*i].Children), setOf(lists[3*i+1].Children)
-		since[topic] = t.plan.readingSince(topic, m.joined)
-		// The epochs date the first claim, also of a group whose offsets are in Kafka.
-		for _, trace := range []int{3*i + 1, 3*i + 2} {
-			if lists[trace].Err == nil {
-				since[topic] = min(since[topic], lists[trace].Stat.Czxid)
-			}
-		}
-		for _, tp := range byTopic[topic] {
-			if name := strconv.Itoa(int(tp.Partition)); owned[name] {
-				taken = append(taken, tp)
-			} else {
-				bids = append(bids, bid{TopicPartition: tp, hasEpoch: epochs[name]})
-			}
+	added, err := znodes.Added(ctx, s.zk, g, registered, candidates)
+	for _, tp := range candidates {
+		if present[g.Owner(tp)] {
+			taken = append(taken, tp)
+		} else {
+			free = append(free, freePartition{tp, present[g.Epoch(tp)], added[tp]})
 		}
 	}
-	return bids, taken, markAdded(ctx, t, bids, since)
+	return free, taken, err
 }
 
-// markAdded finds the partitions that were created after the group began to
-// read their topic. ZooKeeper's own order of events decides, so a member that
-// starts just after the topic has grown knows it too.
-func markAdded(ctx context.Context, t *term, bids []bid, since map[string]int64) error {
-	var doubtful []*bid
-	var paths []string
-	for i, b := range bids {
-		if t.plan.topics[b.Topic].changed > since[b.Topic] {
-			doubtful, paths = append(doubtful, &bids[i]), append(paths, znodes.PartitionStatePath(b.TopicPartition))
+// listOrCreate returns the paths of the children of parents, and creates the parents that are missing.
+func listOrCreate(ctx context.Context, zk *zksession.Session, parents []string) (map[string]bool, error) {
+	present := map[string]bool{}
+	var missing []string
+	for i, list := range zk.ChildrenAll(ctx, parents) {
+		if errors.Is(list.Err, zksession.ErrNoNode) {
+			missing = append(missing, parents[i])
+		} else if list.Err != nil {
+			return nil, list.Err
+		}
+		for _, name := range list.Children {
+			present[parents[i]+"/"+name] = true
 		}
 	}
-	for i, node := range t.zk.ExistsAll(ctx, paths) {
-		if node.Err != nil && !errors.Is(node.Err, zksession.ErrNoNode) {
-			return node.Err
-		}
-		doubtful[i].added = node.Err != nil || node.Stat.Czxid > since[doubtful[i].Topic]
-	}
-	return nil
+	return present, zk.EnsurePath(ctx, missing...)
 }
 
-// guard watches the owner nodes of new claims, and returns those still ours.
-func (m *Member) guard(ctx context.Context, t *term, claims []*group.Claim) (kept []*group.Claim, err error) {
+// watchWon watches the owner nodes of new claims, and returns those still ours.
+func (m *Member) watchWon(ctx context.Context, s *session, claims []*group.Claim) (kept []*group.Claim, err error) {
 	paths := make([]string, len(claims))
 	for i, claim := range claims {
 		paths[i] = m.opts.Group.Owner(claim.TopicPartition)
-		t.track(paths[i], claim)
+		s.track(paths[i], claim)
 	}
-	for i, node := range t.zk.ExistsAllW(ctx, paths) {
-		if node.Err == nil && node.Stat.EphemeralOwner == t.zk.ID() {
+	for i, node := range s.zk.ExistsAllW(ctx, paths) {
+		if node.Err == nil && node.Stat.EphemeralOwner == s.zk.ID() {
 			kept = append(kept, claims[i])
 			continue
 		}
-		t.untrack(paths[i], nil)
+		s.untrack(paths[i], nil)
 		claims[i].Lose()
-		t.strays[claims[i].TopicPartition] = struct{}{}
+		s.leftovers[claims[i].TopicPartition] = struct{}{}
 		if node.Err == nil || errors.Is(node.Err, zksession.ErrNoNode) {
 			m.opts.Events.Wake()
 		} else {
@@ -167,19 +142,19 @@ func (m *Member) guard(ctx context.Context, t *term, claims []*group.Claim) (kep
 	return kept, err
 }
 
-// await watches the owner nodes that are in our way.
-func (m *Member) await(ctx context.Context, t *term, taken []kafka.TopicPartition) error {
+// watchTaken watches the owner nodes that are in our way.
+func (m *Member) watchTaken(ctx context.Context, s *session, taken []kafka.TopicPartition) error {
 	paths := make([]string, len(taken))
 	for i, tp := range taken {
 		paths[i] = m.opts.Group.Owner(tp)
 	}
-	nodes, err := t.mirror.get(ctx, paths...)
+	nodes, err := s.cache.get(ctx, paths...)
 	for i, node := range nodes {
 		switch {
 		case errors.Is(node.Err, zksession.ErrNoNode):
 			m.opts.Events.Wake()
-		case node.Stat.EphemeralOwner == t.zk.ID():
-			t.strays[taken[i]] = struct{}{}
+		case node.Stat.EphemeralOwner == s.zk.ID():
+			s.leftovers[taken[i]] = struct{}{}
 			m.opts.Events.Wake()
 		case node.Err != nil:
 			err = node.Err // an ACL hides the owner, perhaps from watches too
@@ -188,10 +163,21 @@ func (m *Member) await(ctx context.Context, t *term, taken []kafka.TopicPartitio
 	return err
 }
 
-func setOf(names []string) map[string]bool {
-	set := make(map[string]bool, len(names))
-	for _, name := range names {
-		set[name] = true
+// dangerousClose is the size of a session's last transaction from which we warn.
+const dangerousClose = 768 << 10
+
+// warnOfCloseSize lists a problem while the assignment is so large that the end of
+// the session could harm ZooKeeper. Close avoids that, but a crash cannot.
+func (m *Member) warnOfCloseSize(s *session) {
+	size := 0
+	for tp := range s.plan.target.Assignment {
+		size += s.zk.CloseSize(m.opts.Group.Owner(tp))
 	}
-	return set
+	var err error
+	if size > dangerousClose {
+		err = fmt.Errorf("the paths of this member's %d owner nodes take %d KB. If it crashes or its session expires, ZooKeeper 3.6 and later "+
+			"write them all in one transaction, and a server cannot restart after one above jute.maxbuffer (1,024 KB by default): "+
+			"add members, or raise jute.maxbuffer on every server", len(s.plan.target.Assignment), size>>10)
+	}
+	m.raise(keyCloseSize, problem.Notice, err)
 }

@@ -15,6 +15,9 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
+	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -36,6 +39,9 @@ type Options struct {
 	Events      group.Events
 	// OnExpiry is called for each session that ends other than by Close.
 	OnExpiry func()
+	// Reword, if set, may change each problem with the session before it is listed.
+	// It is called from any goroutine.
+	Reword func(problem.Problem) problem.Problem
 }
 
 // Member implements group.Membership.
@@ -46,30 +52,31 @@ type Member struct {
 	done chan struct{}
 
 	mu      sync.Mutex
-	term    *term         // nil between sessions
-	changed chan struct{} // closed when term changes
+	session *session      // nil between sessions
+	changed chan struct{} // closed when session changes
 
 	// Only the connector's loop touches the rest.
 	sub     group.Subscription
 	joined  int64 // the zxid of the first registration under sub
+	matcher topicfilter.Matcher
 	auditor auditor
+	blocked blocked
 }
 
 // Open connects to ZooKeeper. The member is not in the group before Join.
 func Open(ctx context.Context, opts Options) (*Member, error) {
-	t, err := dial(ctx, opts)
+	s, err := dial(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
 	// Registering would create a misspelt chroot, and then wait in it for ever.
-	if exists, _, err := t.zk.Exists(ctx, "/"); err == nil && !exists {
-		t.lease.End()
-		t.zk.Close()
-		return nil, fmt.Errorf("the chroot %s does not exist in ZooKeeper: zookeeper.connect must end in the same path as the brokers' own", t.zk.Ensemble().Chroot)
+	if err := s.zk.RequireChroot(ctx); errors.Is(err, zksession.ErrNoChroot) {
+		s.close()
+		return nil, err
 	}
-	m := &Member{opts: opts, term: t, changed: make(chan struct{}), done: make(chan struct{})}
+	m := &Member{opts: opts, session: s, changed: make(chan struct{}), done: make(chan struct{})}
 	m.life, m.stop = context.WithCancel(context.Background())
-	go m.keep(t)
+	go m.keepSession(s)
 	return m, nil
 }
 
@@ -79,11 +86,11 @@ func (m *Member) MemberID() string { return m.opts.ConsumerID }
 // Session returns the present session, waiting for one if need be. The claims
 // of all earlier sessions are lost by then.
 func (m *Member) Session(ctx context.Context) (*zksession.Session, error) {
-	t, err := m.awaitTerm(ctx)
+	s, err := m.awaitSession(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return t.zk, nil
+	return s.zk, nil
 }
 
 // Partitions reads a topic's node.
@@ -96,37 +103,40 @@ func (m *Member) Partitions(ctx context.Context, topic string) ([]int32, error) 
 	return partitions[topic], err
 }
 
-// Close ends the session, which removes the owner nodes and the registration
-// at once: a peer that hears of the leave finds the partitions free.
-func (m *Member) Close(context.Context) error {
+// Close ends the session. The registration goes no sooner than the owner nodes,
+// so a peer that hears of the leave finds the partitions free.
+func (m *Member) Close(ctx context.Context) (err error) {
+	if s := m.current(); s != nil {
+		err = m.releaseBeforeClose(ctx, s)
+	}
 	m.stop()
 	<-m.done
-	m.auditor.stop()
-	return nil
+	m.forgetGroup()
+	return err
 }
 
-func (m *Member) current() *term {
+func (m *Member) current() *session {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.term
+	return m.session
 }
 
-func (m *Member) setTerm(t *term) {
+func (m *Member) setSession(s *session) {
 	m.mu.Lock()
-	m.term = t
+	m.session = s
 	close(m.changed)
 	m.changed = make(chan struct{})
 	m.mu.Unlock()
 	m.opts.Events.Wake()
 }
 
-func (m *Member) awaitTerm(ctx context.Context) (*term, error) {
+func (m *Member) awaitSession(ctx context.Context) (*session, error) {
 	for {
 		m.mu.Lock()
-		t, changed := m.term, m.changed
+		s, changed := m.session, m.changed
 		m.mu.Unlock()
-		if t != nil && t.zk.Err() == nil {
-			return t, nil
+		if s != nil && s.zk.Err() == nil {
+			return s, nil
 		}
 		select {
 		case <-changed:
@@ -141,37 +151,35 @@ func (m *Member) awaitTerm(ctx context.Context) (*term, error) {
 // redialPause keeps a server that refuses at once from being hammered.
 const redialPause = 200 * time.Millisecond
 
-// keep holds a session open until Close.
-func (m *Member) keep(t *term) {
+// keepSession holds a session open until Close.
+func (m *Member) keepSession(s *session) {
 	defer close(m.done)
-	for t != nil {
-		t.renew(m.life, m.opts.Group.Member(m.opts.ConsumerID))
-		t.lease.End()
-		m.setTerm(nil)
-		if err := t.zk.Err(); errors.Is(err, zksession.ErrExpired) {
+	for s != nil {
+		m.renew(s)
+		s.lease.End()
+		m.setSession(nil)
+		if err := s.zk.Err(); errors.Is(err, zksession.ErrExpired) {
 			m.opts.OnExpiry()
-			m.opts.Events.Report(fmt.Errorf("session %#x: %w; this member has lost its partitions and will join again", t.zk.ID(), err))
+			m.raiseSession(keyExpired, fmt.Errorf("session %#x: %w; this member has lost its partitions and will join again", s.zk.ID(), err))
 		}
-		t.zk.Close()
-		t = m.redial()
+		s.close()
+		s = m.redial()
+		m.opts.Events.Problems.Replace(keysSession, nil)
 	}
 }
 
 // redial returns nil once the member is closed.
-func (m *Member) redial() *term {
+func (m *Member) redial() *session {
 	for m.life.Err() == nil {
-		t, err := dial(m.life, m.opts)
+		s, err := dial(m.life, m.opts)
 		if err == nil {
-			m.setTerm(t)
-			return t
+			m.setSession(s)
+			return s
 		}
 		if m.life.Err() == nil {
-			m.opts.Events.Report(fmt.Errorf("still trying: %w", err))
+			m.raiseSession(keyDial, fmt.Errorf("still trying: %w", err))
 		}
-		select {
-		case <-time.After(redialPause):
-		case <-m.life.Done():
-		}
+		retry.Sleep(m.life, redialPause)
 	}
 	return nil
 }

@@ -3,48 +3,26 @@ package zkmember
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
-
-// snapshot is the group as last read.
-type snapshot struct {
-	members []peer // in order of id
-	topics  map[string]topic
-	// stamp changes with whatever makes a JVM peer rebalance.
-	stamp stamp
-}
-
-type stamp struct {
-	members, topics int64 // the zxids of the latest changes
-	topicCount      int
-}
-
-// peer is a member, this one included. If its registration cannot be read or
-// evaluated, it has no streams.
-type peer struct {
-	assign.Member
-	ours       bool
-	registered int64 // zxid
-}
-
-type topic struct {
-	partitions []int32
-	changed    int64 // zxid
-}
 
 // plan is what follows from a snapshot.
 type plan struct {
 	snapshot
 	assign.Result
 	target group.Target
-	// waker says that this member is the one that wakes JVM peers.
-	waker bool
+	// first says that no other member of ours has a lower id, so this one does the
+	// group's chores. hasJVM says that there are JVM members.
+	first, hasJVM bool
+	// problems is what is wrong with the snapshot, by key.
+	problems map[string]problem.Problem
 }
 
 func (s snapshot) assignable() ([]assign.Member, map[string][]int32) {
@@ -61,37 +39,54 @@ func (s snapshot) assignable() ([]assign.Member, map[string][]int32) {
 	return members, partitions
 }
 
-// decide is the whole decision of a rebalance. It also returns what the
-// application should hear about it.
-func decide(s snapshot, opts *Options) (*plan, []error) {
-	p := &plan{snapshot: s, Result: opts.Rule.Assign(s.assignable())}
+// decide is the whole decision of a rebalance.
+func decide(s snapshot, opts *Options) *plan {
+	p := &plan{snapshot: s, Result: opts.Rule.Assign(s.assignable()), problems: s.problems(opts.ConsumerID)}
 	p.target = group.Target{Assignment: p.Share(opts.ConsumerID), ReleaseTimeout: opts.ReleaseTimeout}
-	var notes []error
-	if slices.ContainsFunc(s.members, func(p peer) bool { return !p.ours }) {
+	first := slices.IndexFunc(s.members, func(p peer) bool { return p.ours })
+	p.first = first >= 0 && s.members[first].ID == opts.ConsumerID
+	if p.hasJVM = slices.ContainsFunc(s.members, func(p peer) bool { return !p.ours }); p.hasJVM {
 		// A JVM peer makes its last attempt after all its pauses but one.
 		patience := opts.PeerBackoff * time.Duration(max(opts.PeerRetries-1, 0))
 		p.target.ReleaseTimeout = min(opts.ReleaseTimeout, patience/2)
-		first := slices.IndexFunc(s.members, func(p peer) bool { return p.ours })
-		p.waker = first >= 0 && s.members[first].ID == opts.ConsumerID
 		if p.JVMFails {
-			notes = append(notes, errors.New("JVM members before 0.10.2 cannot use roundrobin when subscriptions or stream counts differ, as they do in this group: make them alike, use range, or set partition.assignment.dialect to the peers' version"))
+			p.problems["roundrobin"] = problem.Problem{Kind: problem.Notice, Err: errJVMRoundRobin}
+		}
+	}
+	return p
+}
+
+var errJVMRoundRobin = errors.New("JVM members before 0.10.2 cannot use roundrobin when subscriptions or stream counts differ, as they do in this group: " +
+	"make them alike, use range, or set partition.assignment.dialect to the peers' version")
+
+// problems lists the members and topics that are left out of the assignment.
+func (s snapshot) problems(self string) map[string]problem.Problem {
+	found := map[string]problem.Problem{}
+	note := func(key string, kind problem.Kind, err error) { found[key] = problem.Problem{Kind: kind, Err: err} }
+	for name, t := range s.topics {
+		if t.unreadable != nil {
+			note("topic/"+name, problem.Topic, fmt.Errorf("topic %s is not read, because %s is unreadable: %w", name, znodes.TopicPath(name), t.unreadable))
 		}
 	}
 	for _, member := range s.members {
-		if member.ID != opts.ConsumerID {
-			continue
-		}
-		for _, name := range slices.Sorted(maps.Keys(member.Streams)) {
-			if _, ok := s.topics[name]; !ok {
-				notes = append(notes, fmt.Errorf("topic %s does not exist; waiting for it", name))
+		kind := problem.Notice
+		if member.ID == self {
+			kind = problem.Group
+			for name := range member.Streams {
+				if _, ok := s.topics[name]; !ok {
+					note("topic/"+name, problem.Topic, fmt.Errorf("topic %s does not exist; waiting for it", name))
+				}
 			}
 		}
+		if member.unusable != nil {
+			note("member/"+member.ID, kind, fmt.Errorf("member %q is left out of the assignment, because its registration cannot be used: %w", member.ID, member.unusable))
+		}
 	}
-	return p, notes
+	return found
 }
 
-// readingSince returns the zxid at which the oldest member that reads the topic registered.
-func (s snapshot) readingSince(topic string, own int64) int64 {
+// oldestReader returns the zxid at which the oldest member that reads the topic registered.
+func (s snapshot) oldestReader(topic string, own int64) int64 {
 	for _, p := range s.members {
 		if p.Streams[topic] > 0 {
 			own = min(own, p.registered)
@@ -100,9 +95,9 @@ func (s snapshot) readingSince(topic string, own int64) int64 {
 	return own
 }
 
-// sleepers returns the JVM members that own none or only part of their share,
+// idlePeers returns the JVM members that own none or only part of their assignment,
 // although nobody is in their way.
-func (p *plan) sleepers(owners map[kafka.TopicPartition]string) []string {
+func (p *plan) idlePeers(owners map[kafka.TopicPartition]string) []string {
 	lacking, hindered := map[string]bool{}, map[string]bool{}
 	for tp, thread := range p.Owners {
 		switch owner, owned := owners[tp]; {

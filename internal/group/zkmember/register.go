@@ -17,8 +17,8 @@ import (
 func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	first := m.sub.Streams == nil
 	m.sub, m.joined = sub, 0
-	if t := m.current(); t != nil {
-		t.registration, t.plan, t.takenSince = nil, nil, time.Time{}
+	if s := m.current(); s != nil {
+		s.registration, s.plan, s.takenSince = nil, nil, time.Time{}
 	}
 	if !first {
 		return nil // the next round registers it
@@ -27,8 +27,8 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	if err != nil {
 		// The node may have been written, and peers would keep a share for it.
 		m.sub = group.Subscription{}
-		if t := m.current(); t != nil && t.registration != nil {
-			t.zk.Close()
+		if s := m.current(); s != nil && s.registration != nil {
+			s.zk.Close()
 		}
 	}
 	return err
@@ -37,18 +37,18 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 // Leave removes the registration and keeps the session, so that Join can follow.
 // Every claim must have been released. Out of the group, it does no I/O.
 func (m *Member) Leave(ctx context.Context) error {
-	if t := m.current(); t != nil {
-		m.refresh(t)
+	if s := m.current(); s != nil {
+		m.refresh(s)
 		if m.sub.Streams == nil {
 			return nil
 		}
-		if err := m.deregister(ctx, t); err != nil && !errors.Is(err, zksession.ErrEnded) {
+		if err := m.deregister(ctx, s); err != nil && !errors.Is(err, zksession.ErrEnded) {
 			return err
 		}
-		t.registration, t.registered, t.plan = nil, false, nil
+		s.registration, s.registered, s.plan = nil, false, nil
 	}
-	m.auditor.stop()
-	m.sub, m.auditor = group.Subscription{}, auditor{}
+	m.sub = group.Subscription{}
+	m.forgetGroup()
 	return nil
 }
 
@@ -57,59 +57,59 @@ func (m *Member) Leave(ctx context.Context) error {
 // of the group, with a pending and empty target, until the next Join. After an
 // error the next Reconcile finishes the job.
 func (m *Member) Withdraw(ctx context.Context) error {
-	m.auditor.stop()
-	m.sub, m.auditor = group.Subscription{}, auditor{}
-	t := m.current()
-	if t == nil {
+	m.sub = group.Subscription{}
+	m.forgetGroup()
+	s := m.current()
+	if s == nil {
 		return nil
 	}
-	for _, claim := range t.untrackAll() {
+	for _, claim := range s.untrackAll() {
 		claim.Lose()
-		t.strays[claim.TopicPartition] = struct{}{}
+		s.leftovers[claim.TopicPartition] = struct{}{}
 	}
-	return m.stayOut(ctx, t)
+	return m.stayOut(ctx, s)
 }
 
 // stayOut removes whatever a member that is not in the group still has in it.
-func (m *Member) stayOut(ctx context.Context, t *term) error {
-	m.refresh(t)
-	if t.registration == nil && !t.registered && len(t.strays) == 0 {
+func (m *Member) stayOut(ctx context.Context, s *session) error {
+	m.refresh(s)
+	if s.registration == nil && !s.registered && len(s.leftovers) == 0 {
 		return nil
 	}
-	if err := m.deregister(ctx, t); err != nil && !errors.Is(err, zksession.ErrEnded) {
+	if err := m.deregister(ctx, s); err != nil && !errors.Is(err, zksession.ErrEnded) {
 		return err
 	}
-	t.registration, t.registered, t.plan = nil, false, nil
+	s.registration, s.registered, s.plan = nil, false, nil
 	return nil
 }
 
-func (m *Member) deregister(ctx context.Context, t *term) error {
-	if err := m.sweep(ctx, t); err != nil {
+func (m *Member) deregister(ctx context.Context, s *session) error {
+	if err := m.removeLeftovers(ctx, s); err != nil {
 		return err
 	}
 	path := m.opts.Group.Member(m.opts.ConsumerID)
-	delete(t.mirror.nodes, path)
-	found, stat, err := t.zk.Exists(ctx, path)
-	if !found || stat.EphemeralOwner != t.zk.ID() {
+	delete(s.cache.nodes, path)
+	found, stat, err := s.zk.Exists(ctx, path)
+	if !found || stat.EphemeralOwner != s.zk.ID() {
 		return err
 	}
-	t.registered = false
-	return t.zk.Delete(ctx, path, zksession.AnyVersion)
+	s.registered = false
+	return s.zk.Delete(ctx, path, zksession.AnyVersion)
 }
 
 func (m *Member) enter(ctx context.Context) error {
 	for {
 		patience, cancel := context.WithTimeout(ctx, cmp.Or(m.opts.ZooKeeper.ConnectTimeout, m.opts.ZooKeeper.SessionTimeout))
-		t, err := m.awaitTerm(patience)
+		s, err := m.awaitSession(patience)
 		cancel()
 		if err != nil {
 			return err
 		}
-		registered, err := m.register(ctx, t)
+		registered, err := m.register(ctx, s)
 		switch {
 		case registered:
-			if _, err := znodes.Brokers(ctx, t.zk); errors.Is(err, znodes.ErrNoBrokers) {
-				m.opts.Events.Report(fmt.Errorf("waiting for a broker: %w", err))
+			if _, err := znodes.Brokers(ctx, s.zk); errors.Is(err, znodes.ErrNoBrokers) {
+				m.tell(fmt.Errorf("waiting for a broker: %w", err))
 			}
 			return nil
 		case errors.Is(err, zksession.ErrEnded), errors.Is(err, zksession.ErrOutcomeUnknown) && ctx.Err() == nil:
@@ -118,9 +118,9 @@ func (m *Member) enter(ctx context.Context) error {
 			return err
 		}
 		select {
-		case <-t.mirror.event:
-		case <-t.zk.Done():
-		case <-time.After(time.Until(t.takenSince.Add(t.predecessorWait()))):
+		case <-s.cache.event:
+		case <-s.zk.Done():
+		case <-time.After(time.Until(s.takenSince.Add(s.predecessorWait()))):
 		case <-ctx.Done():
 			return fmt.Errorf("consumer id %s is held by another session: %w", m.opts.ConsumerID, ctx.Err())
 		}
@@ -129,69 +129,69 @@ func (m *Member) enter(ctx context.Context) error {
 
 // predecessorWait is longer than a dead session can last: the server rounds an
 // expiry up by at most half the timeout.
-func (t *term) predecessorWait() time.Duration { return 2*t.zk.Timeout() + time.Second }
+func (s *session) predecessorWait() time.Duration { return 2*s.zk.Timeout() + time.Second }
 
 // register makes our ids node what it should be. It reports false while another
 // session holds the id, with an error once that cannot be a dead one.
-func (m *Member) register(ctx context.Context, t *term) (bool, error) {
+func (m *Member) register(ctx context.Context, s *session) (bool, error) {
 	path := m.opts.Group.Member(m.opts.ConsumerID)
 	for {
-		m.refresh(t)
-		nodes, err := t.mirror.get(ctx, path)
+		m.refresh(s)
+		nodes, err := s.cache.get(ctx, path)
 		if err != nil {
 			return false, err
 		}
 		switch node := nodes[0]; {
 		case errors.Is(node.Err, zksession.ErrNoNode):
-			if t.registered {
-				t.registered = false
-				m.opts.Events.Report(fmt.Errorf("someone else deleted %s; registering again", path))
-				t.standBack(ctx)
+			if s.registered {
+				s.registered = false
+				m.tell(fmt.Errorf("someone else deleted %s; registering again", path))
+				s.pauseForDeleter(ctx)
 			}
-			err = m.create(ctx, t, path)
-		case node.Stat.EphemeralOwner != t.zk.ID():
-			return false, m.taken(t, node.Stat.EphemeralOwner)
-		case t.registration == nil || !bytes.Equal(node.Data, t.registration):
-			err = m.reregister(ctx, t)
+			err = m.create(ctx, s, path)
+		case node.Stat.EphemeralOwner != s.zk.ID():
+			return false, m.taken(s, node.Stat.EphemeralOwner)
+		case s.registration == nil || !bytes.Equal(node.Data, s.registration):
+			err = m.reregister(ctx, s)
 		default:
 			if m.joined == 0 || node.Stat.Czxid < m.joined { // lower if ZooKeeper lost its data
 				m.joined = node.Stat.Czxid
 			}
-			t.registered, t.takenSince = true, time.Time{}
+			s.registered, s.takenSince = true, time.Time{}
 			return true, nil
 		}
-		delete(t.mirror.nodes, path) // after an error too: only the reply may be lost
+		delete(s.cache.nodes, path) // after an error too: only the reply may be lost
 		if err != nil && !errors.Is(err, zksession.ErrNodeExists) && !errors.Is(err, zksession.ErrNoNode) {
 			return false, err
 		}
 	}
 }
 
-func (m *Member) create(ctx context.Context, t *term, path string) error {
-	t.registration = znodes.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
-	err := t.zk.Create(ctx, path, t.registration, zksession.Ephemeral)
+func (m *Member) create(ctx context.Context, s *session, path string) error {
+	s.registration = znodes.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
+	err := s.zk.Create(ctx, path, s.registration, zksession.Ephemeral)
 	if errors.Is(err, zksession.ErrNoNode) {
-		return t.zk.EnsurePath(ctx, m.opts.Group.IDs())
+		return s.zk.EnsurePath(ctx, m.opts.Group.IDs())
 	}
 	return err
 }
 
 // reregister replaces our ids node in one step. Peers watch only the list of
 // members, so this, and not a change of data, is what makes them rebalance.
-func (m *Member) reregister(ctx context.Context, t *term) error {
+func (m *Member) reregister(ctx context.Context, s *session) error {
 	path := m.opts.Group.Member(m.opts.ConsumerID)
-	t.registration = znodes.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
-	_, err := t.zk.Multi(ctx, zksession.DeleteOp(path, zksession.AnyVersion), zksession.CreateOp(path, t.registration, zksession.Ephemeral))
+	s.registration = znodes.EncodeRegistration(m.sub, time.Now(), m.opts.Features...)
+	_, err := s.zk.Multi(ctx, zksession.DeleteOp(path, zksession.AnyVersion), zksession.CreateOp(path, s.registration, zksession.Ephemeral))
 	return err
 }
 
 var errIDTaken = errors.New("give each process its own consumer.id, or leave it out")
 
-func (m *Member) taken(t *term, session int64) error {
-	if t.takenSince.IsZero() {
-		t.takenSince = time.Now()
+func (m *Member) taken(s *session, session int64) error {
+	if s.takenSince.IsZero() {
+		s.takenSince = time.Now()
 	}
-	if time.Since(t.takenSince) < t.predecessorWait() {
+	if time.Since(s.takenSince) < s.predecessorWait() {
 		return nil
 	}
 	return fmt.Errorf("consumer id %s is in use by a live member (ZooKeeper session %#x): %w", m.opts.ConsumerID, session, errIDTaken)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -75,6 +76,8 @@ func Explain(err error, groups ...znodes.Group) error {
 type Change struct {
 	Node
 	New int64
+	// Landmark, if it is not zero, is stored beside the offset.
+	Landmark kafka.Landmark
 }
 
 // parents lists the nodes above the offset, from the top.
@@ -99,6 +102,9 @@ func (c Change) op() zksession.Op {
 func Write(ctx context.Context, s *zksession.Session, changes []Change, guards map[znodes.Group][]zksession.Op) (written, unknown int, err error) {
 	w := writer{session: s, guards: guards}
 	if w.missing, err = missingParents(ctx, s, changes); err != nil {
+		return 0, 0, err
+	}
+	if w.landmarks, err = landmarkOps(ctx, s, changes); err != nil {
 		return 0, 0, err
 	}
 	for written < len(changes) {
@@ -138,10 +144,38 @@ func missingParents(ctx context.Context, s *zksession.Session, changes []Change)
 	return missing, nil
 }
 
+// landmarkOps returns the operation for each change that has a landmark, and
+// creates the epoch nodes above them.
+func landmarkOps(ctx context.Context, s *zksession.Session, changes []Change) (map[Key][]zksession.Op, error) {
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Landmark.Encode() == "" })
+	var parents, paths []string
+	for _, c := range changes {
+		parents, paths = append(parents, c.Group.Epoch(c.TopicPartition)), append(paths, c.Group.Landmark(c.TopicPartition))
+	}
+	if err := s.EnsurePath(ctx, parents...); err != nil {
+		return nil, err
+	}
+	ops, trees := map[Key][]zksession.Op{}, map[znodes.Group]string{}
+	for i, node := range s.ExistsAll(ctx, paths) {
+		c := changes[i]
+		if trees[c.Group] == "" {
+			root, err := znodes.ReadEpochRoot(ctx, s, c.Group)
+			if err != nil {
+				return nil, err
+			}
+			trees[c.Group] = treeOf(root.Stat)
+		}
+		r := record{offset: c.New, tree: trees[c.Group], landmark: c.Landmark}
+		ops[c.Key] = []zksession.Op{put(paths[i], r.encode(), !errors.Is(node.Err, zksession.ErrNoNode))}
+	}
+	return ops, nil
+}
+
 type writer struct {
-	session *zksession.Session
-	guards  map[znodes.Group][]zksession.Op
-	missing map[string]bool // parents to create
+	session   *zksession.Session
+	guards    map[znodes.Group][]zksession.Op
+	missing   map[string]bool // parents to create
+	landmarks map[Key][]zksession.Op
 }
 
 // nextMulti returns the operations for as many of changes as fit one request.
@@ -157,7 +191,7 @@ func (w writer) nextMulti(changes []Change) (ops []zksession.Op, n int) {
 		if !guarded[c.Group] {
 			own = append(own, w.guards[c.Group]...)
 		}
-		own = append(own, c.op())
+		own = append(append(own, c.op()), w.landmarks[c.Key]...)
 		if size += w.session.Size(own...); n > 0 && size > zksession.MaxRequest {
 			break
 		}

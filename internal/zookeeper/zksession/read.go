@@ -85,7 +85,7 @@ var (
 	}
 )
 
-func (s *Session) look(ctx context.Context, q query, path string) Node {
+func (s *Session) plain(ctx context.Context, q query, path string) Node {
 	return s.ask(ctx, q.name, path, func(abs string) (Node, error) { return q.plain(s.conn, abs) })
 }
 
@@ -117,7 +117,7 @@ func (s *Session) ask(ctx context.Context, op, path string, call func(abs string
 
 // Get returns a node's data.
 func (s *Session) Get(ctx context.Context, path string) ([]byte, Stat, error) {
-	n := s.look(ctx, getQuery, path)
+	n := s.plain(ctx, getQuery, path)
 	return n.Data, n.Stat, n.Err
 }
 
@@ -129,7 +129,7 @@ func (s *Session) GetW(ctx context.Context, path string) ([]byte, Stat, error) {
 
 // Children returns the names of a node's children, sorted.
 func (s *Session) Children(ctx context.Context, path string) ([]string, Stat, error) {
-	n := s.look(ctx, childrenQuery, path)
+	n := s.plain(ctx, childrenQuery, path)
 	return n.Children, n.Stat, n.Err
 }
 
@@ -141,7 +141,7 @@ func (s *Session) ChildrenW(ctx context.Context, path string) ([]string, Stat, e
 
 // Exists reports whether a node exists.
 func (s *Session) Exists(ctx context.Context, path string) (bool, Stat, error) {
-	return s.look(ctx, existsQuery, path).found()
+	return s.plain(ctx, existsQuery, path).found()
 }
 
 // ExistsW is Exists, and watches for creation, change or deletion.
@@ -156,10 +156,19 @@ func (n Node) found() (bool, Stat, error) {
 	return n.Err == nil, n.Stat, n.Err
 }
 
+// Sync returns when the session's server has been to the leader and back, and has
+// applied all that the leader had proposed by then. It writes nothing.
+func (s *Session) Sync(ctx context.Context) error {
+	return s.ask(ctx, "sync", "/", func(abs string) (Node, error) {
+		_, err := s.conn.Sync(abs)
+		return Node{}, err
+	}).Err
+}
+
 // GetAll is a pipelined Get. Like the other bulk reads it answers in the order
 // of paths, and is no snapshot.
 func (s *Session) GetAll(ctx context.Context, paths []string) []Node {
-	return bulk(ctx, s.look, getQuery, paths)
+	return bulk(ctx, s.plain, getQuery, paths)
 }
 
 // GetAllW is a pipelined GetW.
@@ -169,12 +178,12 @@ func (s *Session) GetAllW(ctx context.Context, paths []string) []Node {
 
 // ChildrenAll is a pipelined Children.
 func (s *Session) ChildrenAll(ctx context.Context, paths []string) []Node {
-	return bulk(ctx, s.look, childrenQuery, paths)
+	return bulk(ctx, s.plain, childrenQuery, paths)
 }
 
 // ExistsAll is a pipelined Exists. A missing node has ErrNoNode.
 func (s *Session) ExistsAll(ctx context.Context, paths []string) []Node {
-	return bulk(ctx, s.look, existsQuery, paths)
+	return bulk(ctx, s.plain, existsQuery, paths)
 }
 
 // ExistsAllW is a pipelined ExistsW. A missing node has ErrNoNode and is watched.

@@ -221,6 +221,9 @@ func (s *Session) Connected() bool {
 // no server for longer than Timeout, or Close is called.
 func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
 
+// Context ends with the session.
+func (s *Session) Context() context.Context { return s.ctx }
+
 // Err is nil until Done is closed, and then matches ErrEnded.
 func (s *Session) Err() error { return context.Cause(s.ctx) }
 

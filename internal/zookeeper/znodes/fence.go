@@ -2,8 +2,6 @@ package znodes
 
 import (
 	"context"
-	"path"
-	"slices"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
@@ -66,53 +64,4 @@ func ReadEpochRoot(ctx context.Context, s *zksession.Session, g Group) (EpochRoo
 		return EpochRoot{}, err
 	}
 	return EpochRoot{Stat: stat, Guard: []zksession.Op{zksession.CheckOp(g.Epochs(), stat.Version)}}, nil
-}
-
-// Prune removes what a group has below owners and epochs for topics that no longer
-// exist. It passes over a topic that still has an owner, or whose nodes someone
-// else changes meanwhile. Offsets stay, as they do with the JVM consumer.
-func Prune(ctx context.Context, s *zksession.Session, g Group, topics []string) error {
-	// perGroup keeps a topic of very many partitions within the size of a request.
-	const perGroup = 100
-	var empty [][]zksession.Op
-	present := s.ExistsAll(ctx, below(g.Owners(), topics))
-	for i, node := range present {
-		if node.Err == nil && node.Stat.NumChildren == 0 {
-			empty = append(empty, []zksession.Op{zksession.DeleteOp(g.TopicOwners(topics[i]), zksession.AnyVersion)})
-		}
-	}
-	s.Batch(ctx, empty)
-
-	var epochs, dirs [][]zksession.Op
-	trees, err := s.Trees(ctx, below(g.Epochs(), topics))
-	for i, tree := range trees {
-		if len(tree) == 0 || present[i].Stat.NumChildren > 0 {
-			continue
-		}
-		// These two succeed only while the topic has no node below owners.
-		unowned := []zksession.Op{
-			zksession.CreateOp(g.TopicOwners(topics[i]), nil, zksession.Persistent),
-			zksession.DeleteOp(g.TopicOwners(topics[i]), zksession.AnyVersion),
-		}
-		// In order of path, a node's children follow it; in reverse they come first.
-		slices.Sort(tree)
-		ops := slices.Clone(unowned)
-		for _, node := range slices.Backward(tree[1:]) {
-			ops = append(ops, zksession.DeleteOp(node, zksession.AnyVersion))
-			if len(ops) > perGroup && path.Dir(node) == tree[0] {
-				epochs, ops = append(epochs, ops), slices.Clone(unowned)
-			}
-		}
-		epochs = append(epochs, ops)
-		dirs = append(dirs, []zksession.Op{zksession.DeleteOp(tree[0], zksession.AnyVersion)})
-	}
-	if len(dirs) == 0 {
-		return err
-	}
-	if err := s.EnsurePath(ctx, g.Owners()); err != nil {
-		return err
-	}
-	s.Batch(ctx, epochs, zksession.SetOp(g.Epochs(), nil, zksession.AnyVersion))
-	s.Batch(ctx, dirs)
-	return ctx.Err()
 }
