@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"iter"
@@ -32,9 +33,19 @@ type Config struct {
 	// [*OffsetResetError]. Trouble that lasts is told again every 10 s or so. Calls
 	// come in order, on a goroutine that holds nothing up, and may call any method.
 	OnError func(error)
-	// Dial, if set, opens every connection to ZooKeeper and the brokers, for
-	// example through a tunnel. TLS and SASL run on top of what it returns.
+	// Dial, if set, opens every connection to ZooKeeper, the brokers and an OAuth
+	// token endpoint, for example through a tunnel. TLS and SASL run on top of
+	// what it returns.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// TLS, if set, secures the connections to the brokers in place of the ssl.*
+	// properties. security.protocol must be SSL or SASL_SSL. Create copies it, and
+	// an empty ServerName stands for each broker's host.
+	TLS *tls.Config
+	// TokenSource, if set, gives the token for sasl.mechanism=OAUTHBEARER, which is
+	// how a cloud's login plugs in. It is called for each login on each connection,
+	// from several goroutines, so it should keep a token while that is good. Its
+	// error fails Create; later ones are reported, and it is called again.
+	TokenSource func(ctx context.Context) (string, error)
 
 	// StartAt, if set, gives starting offsets from the application's own store.
 	// It runs when partitions are claimed, before OnAssigned. A partition that it
@@ -123,7 +134,8 @@ func ReadConfig(r io.Reader, options ...LoadOption) (*Config, error) {
 
 // Set sets a property, without the white space around its value. A value that
 // the property can never have is an error and changes nothing. An unknown key
-// is kept for Get, and has no other effect.
+// is kept for Get, and has no other effect. Where a setting has two names, such
+// as auto.commit.enable and enable.auto.commit, Set overrides both.
 func (c *Config) Set(key, value string) error {
 	if err := config.Check(key, value); err != nil {
 		return err
@@ -150,7 +162,5 @@ func (c *Config) resolve() (config.Settings, []config.Warning, error) {
 	if c == nil {
 		return config.Settings{}, nil, errors.New("the Config is nil: make one with LoadConfig or NewConfig")
 	}
-	resolved, warnings, err := config.Resolve(c.props)
-	resolved.Dial = c.Dial
-	return resolved, warnings, err
+	return config.ResolveWith(c.props, config.Hooks{Dial: c.Dial, TLS: c.TLS, Token: c.TokenSource})
 }

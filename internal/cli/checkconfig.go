@@ -47,7 +47,7 @@ contacted, and secrets are hidden. The exit status is 1 if there is an error.`,
 	}
 	cmd.Flags().StringVar(&f.prefix, "prefix", "", "read only the keys that begin with `prefix`, without it")
 	cmd.Flags().StringArrayVar(&f.overrides, "set", nil, "a `key=value` that the application adds in code; may be repeated")
-	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on warnings too, except for the application's own keys")
+	cmd.Flags().BoolVar(&f.strict, "strict", false, "fail on warnings too, except for unknown and unneeded keys")
 	addJSONFlag(cmd, &f.asJSON)
 	return cmd
 }
@@ -75,7 +75,7 @@ func (f *checkConfigFlags) run(cmd *cobra.Command, path string) error {
 		return report.Problems
 	}
 	for _, w := range report.Warnings {
-		if f.strict && w.Kind != config.Unknown {
+		if f.strict && !w.Harmless() {
 			return errors.New("the configuration has warnings, and --strict is set")
 		}
 	}

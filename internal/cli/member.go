@@ -138,7 +138,7 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 			return fmt.Errorf("create a temporary group: %w", err)
 		}
 	}
-	for key, value := range m.props.All() {
+	for key, value := range m.props.AsCode(m.settings.KafkaMembership) {
 		if err := cfg.Set(key, value); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -21,7 +22,7 @@ func (s *Settings) ZooKeeper(logger *slog.Logger) zksession.Options {
 		Digest:         s.zkDigest.get(),
 		SecureACL:      s.zkSecureACL,
 		Dial:           s.Dial,
-		TLS:            s.zkTLS.get(),
+		TLSFor:         s.zkTLS.get().configs(logger),
 		Logger:         logger,
 	}
 }
@@ -50,13 +51,19 @@ func (s *Settings) BrokerAddrs(ctx context.Context, zk *zksession.Session) ([]st
 
 // Broker returns the options for a cluster. They hold secrets in the clear.
 func (s *Settings) Broker(logger *slog.Logger) broker.Options {
-	var secure func(string) *tls.Config
-	if base := s.brokerTLS.get(); base != nil {
+	secure := s.brokerTLS.get().configs(logger)
+	if own := s.ownTLS.get(); own != nil {
 		secure = func(host string) *tls.Config {
-			config := base.Clone()
-			config.ServerName = host
+			config := own.Clone()
+			config.ServerName = cmp.Or(config.ServerName, host)
 			return config
 		}
+	}
+	login := s.sasl.get()
+	if login.oauth != nil {
+		issuer := login.oauth()
+		issuer.Dial, issuer.TLS = s.Dial, login.oauthTLS.configs(logger)
+		login.Token = issuer.Token
 	}
 	return broker.Options{
 		ClientID:      s.ClientID,
@@ -65,7 +72,7 @@ func (s *Settings) Broker(logger *slog.Logger) broker.Options {
 		Version:       s.BrokerVersion,
 		Dial:          s.Dial,
 		TLS:           secure,
-		SASL:          broker.SASL{Mechanism: s.saslMechanism, User: s.saslUser, Password: s.saslPassword.get()},
+		SASL:          login.SASL,
 		Logger:        logger,
 	}
 }

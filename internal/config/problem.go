@@ -48,6 +48,7 @@ type Kind string
 // The kinds of warning. Only a Risky property is applied.
 const (
 	Unknown  Kind = "unknown"  // probably the application's own key
+	Unneeded Kind = "unneeded" // one of Kafka's keys, whose loss does no harm
 	Ignored  Kind = "ignored"  // one of Kafka's keys, with no effect here
 	Misspelt Kind = "misspelt" // close to a known key
 	Obsolete Kind = "obsolete" // a key of Kafka 0.7
@@ -67,9 +68,12 @@ func (w Warning) String() string {
 	return PropertyError{File: w.File, Line: w.Line, Key: w.Key, Message: w.Message}.Error()
 }
 
+// Harmless reports that w is only a note.
+func (w Warning) Harmless() bool { return w.Kind == Unknown || w.Kind == Unneeded }
+
 // Level is the level at which to log w.
 func (w Warning) Level() slog.Level {
-	if w.Kind == Unknown {
+	if w.Harmless() {
 		return slog.LevelInfo
 	}
 	return slog.LevelWarn

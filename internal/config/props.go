@@ -21,6 +21,8 @@ type entry struct {
 	value string
 	file  string
 	line  int // 0 if set by code
+	// written is the value before a provider filled it in, if one did.
+	written string
 }
 
 // Load reads a properties file as Read does.
@@ -47,7 +49,7 @@ func Read(r io.Reader, name, prefix string) (Props, error) {
 			if prefix != "" {
 				key = strings.TrimPrefix(key, ".")
 			}
-			entries = append(entries, entry{key, strings.TrimSpace(e.Value), name, e.Line})
+			entries = append(entries, entry{key: key, value: strings.TrimSpace(e.Value), file: name, line: e.Line})
 		}
 	}
 	if prefix != "" && len(entries) == 0 {
@@ -93,6 +95,21 @@ func (p Props) All() iter.Seq2[string, string] {
 	}
 }
 
+// AsCode returns what must be set in code, in this order, to the same effect as p
+// under the given membership. It leaves out the names that count for less in a
+// file than they would in code: see preferCode.
+func (p Props) AsCode(kafkaMembership bool) iter.Seq2[string, string] {
+	return Props{hide(slices.DeleteFunc(slices.Clone(p.entries.get()), func(e entry) bool {
+		return e.line > 0 && slices.ContainsFunc(modernProperties, func(modern property) bool {
+			if !kafkaMembership {
+				return modern.replaces != "" && modern.name == e.key
+			}
+			_, given := p.Get(modern.name)
+			return given && modern.replaces == e.key
+		})
+	}))}.All()
+}
+
 // last maps each key to the index of the entry that counts.
 func (p Props) last() map[string]int {
 	last := make(map[string]int, len(p.entries.get()))
@@ -114,12 +131,12 @@ func (p Props) String() string {
 }
 
 // Check refuses a value that the property key can never have. Unknown keys
-// pass; rules that span properties are left to Resolve.
+// pass; a provider's placeholder and rules that span properties are left to Resolve.
 func Check(key, value string) error {
 	if strings.TrimSpace(key) == "" {
 		return errors.New("a property needs a name")
 	}
-	if prop := byName[key]; prop != nil {
+	if prop := byName[key]; prop != nil && !placeholder.MatchString(value) {
 		if err := prop.apply(new(draft), strings.TrimSpace(value)); err != nil {
 			return PropertyError{Key: key, Message: err.Error()}
 		}

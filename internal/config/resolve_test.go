@@ -40,7 +40,7 @@ func mustResolve(t *testing.T, text string) (Settings, []Warning) {
 
 // public drops the hidden fields, because functions are never equal.
 func public(s Settings) Settings {
-	s.saslPassword, s.zkDigest, s.brokerTLS, s.zkTLS = nil, nil, nil, nil
+	s.sasl, s.zkDigest, s.brokerTLS, s.zkTLS = nil, nil, nil, nil
 	return s
 }
 
@@ -88,7 +88,7 @@ func TestResolve(t *testing.T) {
 		{classic, "partition.assignment.strategy=roundrobin\npartition.assignment.dialect=1.0", func(s *Settings) {
 			s.Assignors, s.Strategy, s.Dialect = []string{"roundrobin"}, assign.RoundRobin, assign.Dialect10
 		}, ""},
-		{classic, "broker.version=0.8.2\nisolation.level=read_committed", func(s *Settings) { s.BrokerVersion, s.ReadCommitted = "0.8.2", true }, ""},
+		{classic, "broker.version=0.11\nisolation.level=read_committed", func(s *Settings) { s.BrokerVersion, s.ReadCommitted = "0.11", true }, ""},
 		{classic, "kafka.csv.metrics.reporter.enabled=true\nkafka.metrics.reporters=kafka.metrics.KafkaCSVMetricsReporter", func(s *Settings) { s.CSVDir = "kafka_metrics" }, ""},
 		{"group.id=billing\n", "zookeeper.connect=zk1, zk2:2182/kafka/", func(s *Settings) { s.ZKConnect = "zk1, zk2:2182/kafka/" }, ""},
 
@@ -126,6 +126,9 @@ func TestResolve(t *testing.T) {
 		{classic, "AUTO_COMMIT_ENABLED=false", same, "did you mean auto.commit.enable?"},
 		{classic, "client.id\u00a0=x", same, `"client.id\u00a0": ignored: did you mean client.id?`},
 		{classic, "serializer.class=kafka.serializer.StringEncoder", same, "unknown c.properties:3: serializer.class: ignored: it is a producer's"},
+		{modern, "retry.backoff.ms=5", same, "unneeded c.properties:3: retry.backoff.ms: ignored: the pause"},
+		{modern, "group.protocol=CLASSIC", same, "unneeded c.properties:3: group.protocol"},
+		{modern, "group.protocol=consumer", same, "ignored c.properties:3: group.protocol"},
 		{classic, "topic=orders", same, "unknown c.properties:3: topic: ignored: not a consumer property"},
 		{classic, "dual.commit.enabled=true", same, "no effect unless offsets.storage=kafka"},
 		{modern, "fetch.max.bytes=1000", same, "fetch.max.bytes: ignored: the queues"},
@@ -168,44 +171,45 @@ func wantProblem(t *testing.T, text, want string) {
 func TestProblems(t *testing.T) {
 	const group, connect = "group.id=g\n", "zookeeper.connect=zk1\n"
 	for text, want := range map[string]string{
-		classic + "auto.commit.interval.ms=60*1000":         `c.properties:3: auto.commit.interval.ms: invalid value "60*1000": want an integer; arithmetic is not evaluated`,
-		classic + "auto.commit.interval.ms=${interval}":     "${...} is not expanded",
-		classic + "auto.commit.interval.ms=1000 # a second": "a comment must be on a line of its own",
-		classic + "auto.commit.interval.ms=0":               "at least 1 while auto-commit is on",
-		classic + "socket.timeout.ms=30s":                   "with no unit",
-		classic + "fetch.message.max.bytes=2147483648":      "from 1 to 2147483647",
-		classic + "queued.max.message.chunks=0":             "want at least 1",
-		classic + `auto.offset.reset="smallest"`:            "quotes are part of the value",
-		classic + "auto.offset.reset=Smallest":              "want smallest, largest, earliest or latest",
-		classic + "auto.offset.reset=by_duration:P1M":       "ISO 8601",
-		classic + "auto.offset.reset=by_duration:PT":        "ISO 8601",
-		classic + "auto.offset.reset=by_duration:P999999D":  "290 years",
-		modern + "group.instance.id=a/b":                    "want a name",
-		classic + "auto.commit.enable=yes":                  "want true or false",
-		classic + "partition.assignment.strategy=sticky":    "want range or roundrobin",
-		classic + "partition.assignment.dialect=2":          "want 0.8, 0.10.2 or 1.0",
-		classic + "broker.version=new":                      "want auto or a Kafka release",
-		classic + "socket.timeout.ms=50":                    "socket.timeout.ms (50) must be at least fetch.wait.max.ms (100)",
-		classic + "fetch.wait.max.ms=40000":                 "c.properties:3: fetch.wait.max.ms: socket.timeout.ms (30000)",
-		classic + "client.id=a b":                           "want only ASCII letters",
-		classic + "consumer.id=a/b":                         "want no '/'",
-		classic + "group.membership=kafka":                  "bootstrap.servers: required",
-		connect + "group.id=":                               `c.properties:2: group.id: invalid value "": want a name`,
-		connect + "group.id=a/b":                            "want only ASCII letters",
-		connect + "group.id=..":                             "cannot name a ZooKeeper node",
-		connect + "gruop.id=g":                              `group.id: required; is "gruop.id" a misspelling of it?`,
-		connect + "kafka.group.id=g":                        `load the file with the prefix "kafka."`,
-		connect + "groupid=g\nfetch.size=1":                 "groupid is its name in Kafka 0.7, so rename that, and also fetch.size to fetch.message.max.bytes",
-		group:                                               "zookeeper.connect: required",
-		group + "zookeeper.connect=a:2181;b:2181":           "commas, not semicolons",
-		group + "zookeeper.connect=a:2181/k,b:2181/k":       "chroot",
-		group + "zookeeper.connect=${ZK}":                   "${...} is not expanded",
-		group + "zookeeper.connect=a:2181/k # prod":         "a comment must be on a line of its own",
-		group + "bootstrap.servers=b1":                      "want host:port",
-		group + "bootstrap.servers=b1:1;b2:1":               "commas, not semicolons",
-		modern + "offsets.storage=zookeeper":                "must be kafka",
-		modern + "session.timeout.ms=3000":                  "heartbeat.interval.ms (3000) must be below",
-		modern + "request.timeout.ms=100":                   "c.properties:3: request.timeout.ms: request.timeout.ms (100) must be at least",
+		classic + "auto.commit.interval.ms=60*1000":                       `c.properties:3: auto.commit.interval.ms: invalid value "60*1000": want an integer; arithmetic is not evaluated`,
+		classic + "auto.commit.interval.ms=${interval}":                   "${...} is not expanded",
+		classic + "auto.commit.interval.ms=1000 # a second":               "a comment must be on a line of its own",
+		classic + "auto.commit.interval.ms=0":                             "at least 1 while auto-commit is on",
+		classic + "socket.timeout.ms=30s":                                 "with no unit",
+		classic + "fetch.message.max.bytes=2147483648":                    "from 1 to 2147483647",
+		classic + "queued.max.message.chunks=0":                           "want at least 1",
+		classic + `auto.offset.reset="smallest"`:                          "quotes are part of the value",
+		classic + "auto.offset.reset=Smallest":                            "want smallest, largest, earliest or latest",
+		classic + "auto.offset.reset=by_duration:P1M":                     "ISO 8601",
+		classic + "auto.offset.reset=by_duration:PT":                      "ISO 8601",
+		classic + "auto.offset.reset=by_duration:P999999D":                "290 years",
+		modern + "group.instance.id=a/b":                                  "want a name",
+		classic + "auto.commit.enable=yes":                                "want true or false",
+		classic + "partition.assignment.strategy=sticky":                  "want range or roundrobin",
+		classic + "partition.assignment.dialect=2":                        "want 0.8, 0.10.2 or 1.0",
+		classic + "broker.version=0.10.2\nisolation.level=read_committed": "c.properties:4: isolation.level: read_committed needs broker.version 0.11",
+		classic + "broker.version=new":                                    "want auto or a Kafka release",
+		classic + "socket.timeout.ms=50":                                  "socket.timeout.ms (50) must be at least fetch.wait.max.ms (100)",
+		classic + "fetch.wait.max.ms=40000":                               "c.properties:3: fetch.wait.max.ms: socket.timeout.ms (30000)",
+		classic + "client.id=a b":                                         "want only ASCII letters",
+		classic + "consumer.id=a/b":                                       "want no '/'",
+		classic + "group.membership=kafka":                                "bootstrap.servers: required",
+		connect + "group.id=":                                             `c.properties:2: group.id: invalid value "": want a name`,
+		connect + "group.id=a/b":                                          "want only ASCII letters",
+		connect + "group.id=..":                                           "cannot name a ZooKeeper node",
+		connect + "gruop.id=g":                                            `group.id: required; is "gruop.id" a misspelling of it?`,
+		connect + "kafka.group.id=g":                                      `load the file with the prefix "kafka."`,
+		connect + "groupid=g\nfetch.size=1":                               "groupid is its name in Kafka 0.7, so rename that, and also fetch.size to fetch.message.max.bytes",
+		group:                                                             "zookeeper.connect: required",
+		group + "zookeeper.connect=a:2181;b:2181":                         "commas, not semicolons",
+		group + "zookeeper.connect=a:2181/k,b:2181/k":                     "chroot",
+		group + "zookeeper.connect=${ZK}":                                 "${...} is not expanded",
+		group + "zookeeper.connect=a:2181/k # prod":                       "a comment must be on a line of its own",
+		group + "bootstrap.servers=b1":                                    "want host:port",
+		group + "bootstrap.servers=b1:1;b2:1":                             "commas, not semicolons",
+		modern + "offsets.storage=zookeeper":                              "must be kafka",
+		modern + "session.timeout.ms=3000":                                "heartbeat.interval.ms (3000) must be below",
+		modern + "request.timeout.ms=100":                                 "c.properties:3: request.timeout.ms: request.timeout.ms (100) must be at least",
 	} {
 		wantProblem(t, text, want)
 	}
@@ -226,6 +230,40 @@ func TestAllProblemsAtOnce(t *testing.T) {
 	}
 }
 
+func TestCodeWinsByEitherName(t *testing.T) {
+	for _, p := range modernProperties {
+		if p.replaces == "" {
+			continue
+		}
+		wins, loses := "1000", "2000"
+		if p.name == "enable.auto.commit" {
+			wins, loses = "false", "true"
+		}
+		for _, base := range []string{classic, modern} {
+			want, _ := mustResolve(t, base+p.replaces+"="+wins)
+			for _, names := range [][2]string{{p.name, p.replaces}, {p.replaces, p.name}} {
+				set, other := names[0], names[1]
+				for how, props := range map[string]Props{
+					"alone":           parse(t, base),
+					"over the file":   parse(t, base+other+"="+loses),
+					"over both names": parse(t, base+other+"="+loses+"\n"+set+"="+loses),
+					"over a Set":      parse(t, base).With(set, loses).With(other, loses),
+				} {
+					got, warnings, err := Resolve(props.With(set, wins))
+					if err != nil || warnings != nil || !reflect.DeepEqual(public(got), public(want)) {
+						t.Errorf("Set %s %s, after %q: %v, %v\n got %+v\nwant %+v", set, how, base, warnings, err, got, want)
+					}
+				}
+				file := parse(t, base+set+"="+wins+"\n"+other+"="+loses)
+				fromFile, _, _ := Resolve(file)
+				if got, _, _ := Resolve(Collect(file.AsCode(base == modern))); !reflect.DeepEqual(public(got), public(fromFile)) {
+					t.Errorf("%v means something else in code", file)
+				}
+			}
+		}
+	}
+}
+
 func TestResolveWithoutGroup(t *testing.T) {
 	s, _, err := ResolveWithoutGroup(Props{}.With("zookeeper.connect", "zk1"))
 	if err != nil || s.GroupID != "" || s.ClientID != "zkconsumer" {
@@ -239,7 +277,7 @@ func TestDocsMatchTheTable(t *testing.T) {
 		t.Fatal(err)
 	}
 	documented := map[string]string{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z]+\\.[a-z.]+)` \\|([^|]*)\\|([^|]*)\\|").FindAllStringSubmatch(string(doc), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z]+\\.[a-z0-9.]+)` \\|([^|]*)\\|([^|]*)\\|").FindAllStringSubmatch(string(doc), -1) {
 		documented[row[1]] = strings.TrimSpace(strings.ReplaceAll(row[2], "`", "")) + "|" + strings.TrimSpace(row[3])
 	}
 	for _, p := range table {

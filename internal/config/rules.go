@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group/assign"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
 // Rules that span several properties.
@@ -103,6 +104,9 @@ func (r *resolver) checkCoordinatorTimes() {
 func (r *resolver) checkFetching() {
 	r.QueueSizeSet = r.has("queued.max.message.chunks")
 	r.ReceiveBuffer = max(r.ReceiveBuffer, 0)
+	if pinned, err := broker.ParseVersion(r.BrokerVersion); err == nil && r.ReadCommitted && !pinned.HasTransactions() {
+		r.fail("isolation.level", "read_committed needs broker.version 0.11 or later, or auto: asked in the protocol of %s, a later broker hands out aborted messages too", r.BrokerVersion)
+	}
 	timeout, wait := r.nameInUse("socket.timeout.ms"), r.nameInUse("fetch.wait.max.ms")
 	if r.SocketTimeout < r.FetchWait && !r.refused[timeout] && !r.refused[wait] {
 		r.fail(r.firstGiven(timeout, wait), "%s (%d) must be at least %s (%d)", timeout, r.SocketTimeout.Milliseconds(), wait, r.FetchWait.Milliseconds())

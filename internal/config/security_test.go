@@ -1,12 +1,14 @@
 package config
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -34,18 +36,18 @@ func TestCredentials(t *testing.T) {
 	}
 
 	s, warnings := mustResolve(t, classic+"sasl.mechanism=PLAIN\nzookeeper.auth.digest=al:pw\nzookeeper.set.acl=true")
-	if zk, b := s.ZooKeeper(nil), s.Broker(nil); zk.Digest != "al:pw" || !zk.SecureACL || zk.TLS != nil || b.SASL.Mechanism != "" || b.TLS != nil || len(warnings) != 1 {
+	if zk, b := s.ZooKeeper(nil), s.Broker(nil); zk.Digest != "al:pw" || !zk.SecureACL || zk.TLSFor != nil || b.SASL.Mechanism != "" || b.TLS != nil || len(warnings) != 1 {
 		t.Errorf("got %+v, %+v, %v", zk, b, warnings)
 	}
 
 	for text, want := range map[string]string{
 		sasl:                      "sasl.username: required",
 		sasl + "sasl.username=al": "sasl.password: required",
-		sasl + "sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required;":           "only PlainLoginModule and ScramLoginModule",
+		sasl + "sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required;":           "needs a PlainLoginModule or ScramLoginModule entry",
 		sasl + "sasl.jaas.config=PlainLoginModule required username=a;":                            "both a username and a password",
 		sasl + "sasl.username=a\nsasl.jaas.config=PlainLoginModule required username=a password=b": "not both",
 		classic + "security.protocol=SASL_SSL\nsasl.username=a\nsasl.password=b":                   "sasl.mechanism: required",
-		classic + "sasl.mechanism=GSSAPI":                                                          "want PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
+		classic + "sasl.mechanism=NTLM":                                                            "want PLAIN, SCRAM-SHA-256,",
 		classic + "zookeeper.set.acl=true":                                                         "needs zookeeper.auth.digest",
 	} {
 		wantProblem(t, text, want)
@@ -59,6 +61,8 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		"sasl.pasword=hunter2",
 		"db.credential=hunter2",
 		"ssl.keystore.password=hunter2",
+		"security.protocol=SSL\nssl.keystore.location=keystore/testdata/both.jks\nssl.keystore.password=hunter2\nssl.key.password=hunter2",
+		"security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n" + tokenEndpoint + "=https://al:hunter2@a.invalid\n" + oauthClient + "=al\n" + oauthSecret + "=hunter2",
 		"sasl.password=hunter2\nsasl.password=hunter22",
 		"zookeeper.auth.digest=hunter2",
 		"sasl.password=\nhunter2",
@@ -123,7 +127,7 @@ func tempFile(t *testing.T, content string) string {
 }
 
 // handshake connects to a server that insists on a client certificate.
-func handshake(t *testing.T, server identity, config *tls.Config, host string) error {
+func handshake(t *testing.T, server identity, config *tls.Config) error {
 	t.Helper()
 	pair, err := tls.X509KeyPair([]byte(server.cert), []byte(server.key))
 	if err != nil {
@@ -145,8 +149,7 @@ func handshake(t *testing.T, server identity, config *tls.Config, host string) e
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	config.ServerName = host
-	_, err = tls.Client(conn, config).Read(make([]byte, 1))
+	_, err = io.ReadFull(tls.Client(conn, config), make([]byte, 1))
 	return err
 }
 
@@ -160,36 +163,75 @@ func TestTLS(t *testing.T) {
 		lines, host string
 		ok          bool
 	}{
-		"one key file":          {trust + keystore, "kafka", true},
-		"two key files":         {trust + "ssl.keystore.location=" + tempFile(t, client.cert) + "\nssl.key.location=" + tempFile(t, client.key), "kafka", true},
-		"inline":                {"ssl.truststore.certificates=" + inline(server.cert) + "\nssl.keystore.certificate.chain=" + inline(client.cert) + "\nssl.keystore.key=" + inline(client.key), "kafka", true},
-		"no client certificate": {trust, "kafka", false},
-		"wrong host":            {trust + keystore, "other", false},
-		"wrong host, unchecked": {trust + keystore + anyName, "other", true},
-		"untrusted, unchecked":  {"ssl.truststore.location=" + tempFile(t, client.cert) + "\n" + keystore + anyName, "kafka", false},
+		"one key file":            {trust + keystore, "kafka", true},
+		"two key files":           {trust + "ssl.keystore.location=" + tempFile(t, client.cert) + "\nssl.key.location=" + tempFile(t, client.key), "kafka", true},
+		"inline":                  {"ssl.truststore.certificates=" + inline(server.cert) + "\nssl.keystore.certificate.chain=" + inline(client.cert) + "\nssl.keystore.key=" + inline(client.key), "kafka", true},
+		"JKS":                     {trust + "ssl.keystore.location=keystore/testdata/both.jks\nssl.keystore.password=store-secret\nssl.key.password=key-secret", "kafka", true},
+		"encrypted key":           {trust + "ssl.keystore.location=keystore/testdata/client.pem\nssl.key.location=keystore/testdata/key-aes.pem\nssl.key.password=key-sécret", "kafka", true},
+		"a suite for this server": {trust + keystore + "ssl.enabled.protocols=TLSv1.2,TLSv1\nssl.cipher.suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256", "kafka", true},
+		"a suite for others":      {trust + keystore + "ssl.enabled.protocols=TLSv1.2\nssl.cipher.suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "kafka", false},
+		"no client certificate":   {trust, "kafka", false},
+		"wrong host":              {trust + keystore, "other", false},
+		"wrong host, unchecked":   {trust + keystore + anyName, "other", true},
+		"untrusted, unchecked":    {"ssl.truststore.location=" + tempFile(t, client.cert) + "\n" + keystore + anyName, "kafka", false},
 	} {
 		s, _ := mustResolve(t, classic+"security.protocol=SSL\n"+tc.lines)
-		if err := handshake(t, server, s.Broker(nil).TLS(tc.host), tc.host); (err == nil) != tc.ok {
+		if err := handshake(t, server, s.Broker(nil).TLS(tc.host)); (err == nil) != tc.ok {
 			t.Errorf("broker, %s: got %v", name, err)
 		}
 		s, _ = mustResolve(t, classic+"zookeeper.ssl.client.enable=true\n"+strings.ReplaceAll(tc.lines, "ssl.", "zookeeper.ssl."))
-		if err := handshake(t, server, s.ZooKeeper(nil).TLS, tc.host); (err == nil) != tc.ok {
+		if err := handshake(t, server, s.ZooKeeper(nil).TLSFor(tc.host)); (err == nil) != tc.ok {
 			t.Errorf("ZooKeeper, %s: got %v", name, err)
 		}
 	}
 
 	jks := tempFile(t, "\xfe\xed\xfe\xed\x00\x00\x00\x02")
 	for lines, want := range map[string]string{
-		"ssl.truststore.location=" + jks:                               "keytool -list -rfc",
-		"ssl.keystore.location=" + jks:                                 "openssl pkcs12",
-		"ssl.truststore.type=JKS\nssl.truststore.location=" + jks:      "c.properties:4: ssl.truststore.type: only PEM",
-		"ssl.truststore.location=" + jks + ".absent":                   "file.absent",
-		"ssl.truststore.location=" + tempFile(t, client.key):           "holds no valid certificate",
-		"ssl.keystore.location=" + tempFile(t, client.cert):            "holds no private key",
-		"ssl.key.location=" + tempFile(t, client.key):                  "needs its certificate",
-		"ssl.keystore.location=" + tempFile(t, client.cert+server.key): "does not match",
-		"ssl.keystore.location=" + tempFile(t, client.cert+strings.ReplaceAll(client.key, "PRIVATE", "ENCRYPTED PRIVATE")): "openssl pkey",
+		"ssl.truststore.location=" + jks:                                                                                   "c.properties:4: ssl.truststore.location: is a damaged JKS store",
+		"ssl.keystore.location=" + tempFile(t, "text"):                                                                     "is not PEM text, nor a JKS or PKCS12 store",
+		"ssl.truststore.location=keystore/testdata/trust.p12":                                                              "see ssl.truststore.password",
+		"ssl.truststore.location=" + jks + ".absent":                                                                       "file.absent",
+		"ssl.truststore.location=" + tempFile(t, client.key):                                                               "holds no valid certificate",
+		"ssl.keystore.location=" + tempFile(t, client.cert):                                                                "holds no private key",
+		"ssl.key.location=" + tempFile(t, client.key):                                                                      "needs its certificate",
+		"ssl.keystore.location=" + tempFile(t, client.cert+server.key):                                                     "does not match",
+		"ssl.keystore.location=" + tempFile(t, client.cert+strings.ReplaceAll(client.key, "PRIVATE", "ENCRYPTED PRIVATE")): "see ssl.key.password",
 	} {
 		wantProblem(t, classic+"security.protocol=SSL\n"+lines, want)
+	}
+}
+
+func TestReplacedCertificatesArePickedUp(t *testing.T) {
+	first, second, client := newIdentity(t), newIdentity(t), newIdentity(t)
+	trust, keys := tempFile(t, first.cert), tempFile(t, client.key+client.cert)
+	s, _ := mustResolve(t, classic+"security.protocol=SSL\nssl.truststore.location="+trust+"\nssl.keystore.location="+keys)
+	var log strings.Builder
+	configFor := s.Broker(slog.New(slog.NewTextHandler(&log, nil))).TLS
+	for _, step := range []struct {
+		path, content    string
+		trusted, offered identity
+		warnings         int
+	}{
+		{trust, first.cert, first, client, 0},
+		{trust, second.cert, second, client, 0},
+		{keys, client.key + first.cert, second, client, 1}, // half replaced
+		{keys, "", second, client, 1},
+		{keys, first.key + first.cert, second, first, 1},
+	} {
+		if err := os.WriteFile(step.path, []byte(step.content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, server := range []identity{first, second} {
+			if err := handshake(t, server, configFor("kafka")); (err == nil) != (server == step.trusted) {
+				t.Errorf("trusted: %t, got %v", server == step.trusted, err)
+			}
+		}
+		want, _ := pem.Decode([]byte(step.offered.cert))
+		if !bytes.Equal(configFor("kafka").Certificates[0].Certificate[0], want.Bytes) {
+			t.Error("another certificate is offered")
+		}
+		if n := strings.Count(log.String(), "WARN"); n != step.warnings {
+			t.Errorf("%d warnings, want %d: %s", n, step.warnings, &log)
+		}
 	}
 }

@@ -104,10 +104,11 @@ type Settings struct {
 	// Dial is the application's dialer, or nil. No property sets it.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
-	saslMechanism, saslUser string
-	saslPassword, zkDigest  hidden[string]
-	zkSecureACL             bool
-	brokerTLS, zkTLS        hidden[*tls.Config]
+	sasl             hidden[saslLogin]
+	zkDigest         hidden[string]
+	zkSecureACL      bool
+	brokerTLS, zkTLS hidden[*tlsSource]
+	ownTLS           hidden[*tls.Config]
 }
 
 // hidden keeps a value where reflection, and so fmt and slog, cannot reach it.

@@ -37,10 +37,7 @@ type draft struct {
 	csvEnabled         bool
 	reporters          string
 	skippedAssignors   []string
-	password, jaas     string
-	digest             string
 	zkTLSEnabled       bool
-	brokerPEM, zkPEM   tlsFiles
 	serializerEncoding string
 }
 
@@ -150,6 +147,7 @@ var modernProperties = []property{
 }
 
 var otherProperties = []property{
+	{name: providersKey, set: literal},
 	{name: "kafka.metrics.reporters", set: text(func(d *draft) *string { return &d.reporters })},
 	{name: "kafka.metrics.polling.interval.secs", def: "10", set: duration(time.Second, 1, func(d *draft) *time.Duration { return &d.CSVInterval })},
 	{name: "kafka.csv.metrics.reporter.enabled", def: "false", set: boolean(func(d *draft) *bool { return &d.csvEnabled })},

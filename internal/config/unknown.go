@@ -26,30 +26,6 @@ var renamed = map[string]string{
 	"rebalance.retries.max":   "rebalance.max.retries",
 }
 
-// unsupported lists Kafka's own keys that have no effect here, by the reason.
-var unsupported = []struct {
-	kind   Kind
-	reason string
-	keys   []string
-}{
-	{Unknown, "it is a producer's property", []string{
-		"serializer.class", "key.serializer.class", "key.serializer", "value.serializer", "partitioner.class",
-		"metadata.broker.list", "producer.type", "request.required.acks", "acks", "retries", "batch.size", "linger.ms",
-		"compression.codec", "compression.type", "batch.num.messages", "send.buffer.bytes", "queue.buffering.max.ms",
-		"retry.backoff.ms", "message.max.bytes",
-	}},
-	{Unknown, "decoders are chosen in code, with stream.Decode", []string{"key.deserializer", "value.deserializer"}},
-	{Ignored, "checksums are always verified", []string{"check.crcs"}},
-	{Ignored, "a consumer never creates topics", []string{"allow.auto.create.topics"}},
-	{Ignored, "only the classic group protocol is supported", []string{"group.protocol", "group.remote.assignor"}},
-	{Ignored, "Java classes cannot be loaded", []string{"interceptor.classes", "metric.reporters", "config.providers"}},
-	{Ignored, "TLS 1.2 and later are used, with Go's cipher suites", []string{"ssl.protocol", "ssl.enabled.protocols", "ssl.cipher.suites"}},
-	{Ignored, "PEM files have no store password", []string{
-		"ssl.truststore.password", "ssl.keystore.password", "zookeeper.ssl.truststore.password", "zookeeper.ssl.keystore.password",
-	}},
-	{Ignored, "encrypted keys are not supported", []string{"ssl.key.password"}},
-}
-
 var plainKey = regexp.MustCompile(`^[a-zA-Z][\w.-]{0,99}$`)
 
 // explainUnknown says why a key that is not in the table has no effect. It
@@ -59,11 +35,8 @@ func (r *resolver) explainUnknown(key string) {
 		r.warn(Obsolete, key, "ignored: this is Kafka 0.7's name for %s", current)
 		return
 	}
-	for _, group := range unsupported {
-		if slices.Contains(group.keys, key) {
-			r.warn(group.kind, key, "ignored: %s", group.reason)
-			return
-		}
+	if r.providerSetting(key) || r.explainNoEffect(key) {
+		return
 	}
 	likely := likelyKey(key)
 	if likely != "" {

@@ -107,12 +107,20 @@ func text(field func(*draft) *string) setter {
 	}
 }
 
-// verbatim stores anything, as befits a password.
-func verbatim(field func(*draft) *string) setter {
-	return func(d *draft, value string) error {
-		*field(d) = value
-		return nil
-	}
+// The next three only check a value, for properties that are read together
+// later, from the resolver's values.
+
+func anything(*draft, string) error { return nil }
+
+var literal = text(unstored)
+
+func oneOf(names ...string) setter { return upperCase(unstored, names...) }
+
+func unstored(*draft) *string { return new(string) }
+
+// list splits a value at its commas.
+func list(value string) []string {
+	return strings.FieldsFunc(value, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
 
 func setBootstrap(d *draft, value string) error {
@@ -152,6 +160,8 @@ var (
 // habit names the habit from another file format that a refused value shows.
 func habit(value string) string {
 	switch {
+	case placeholder.MatchString(value):
+		return "; ${...} is not expanded unless config.providers lists its provider"
 	case strings.Contains(value, "${"):
 		return "; ${...} is not expanded, so substitute it first"
 	case inlineComment.MatchString(value):

@@ -19,9 +19,7 @@ func Resolve(cfg *connector.Config) (config.Settings, []config.Warning, error) {
 	if cfg == nil {
 		return config.Settings{}, nil, errors.New("the Config is nil: make one with connector.LoadConfig or NewConfig")
 	}
-	settings, warnings, err := config.ResolveWithoutGroup(config.Collect(cfg.All()))
-	settings.Dial = cfg.Dial
-	return settings, warnings, err
+	return config.ResolveStandalone(config.Collect(cfg.All()), config.Hooks{Dial: cfg.Dial, TLS: cfg.TLS, Token: cfg.TokenSource})
 }
 
 // Connection is the way to one cluster.

@@ -28,6 +28,9 @@ func (v Versions) Pick(key kmsg.Key, limit int16) (int16, error) {
 	return min(version, limit), nil
 }
 
+// HasTransactions reports whether a fetch can leave out aborted messages.
+func (v Versions) HasTransactions() bool { return v.max[kmsg.Fetch.Int16()] >= 4 }
+
 // legacy reports whether v is that of a broker from before 0.10.
 func (v Versions) legacy() bool { return v.max != nil && v.max[kmsg.Metadata.Int16()] == 0 }
 
