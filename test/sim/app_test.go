@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -279,11 +280,25 @@ func (m *member) commitBatch(batch []stream.Message) {
 	for _, message := range batch {
 		positions = append(positions, message.Position())
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	_, err := m.current().(committer).Commit(ctx, positions...)
-	m.noteCommit(err)
+	for {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		_, err := m.current().(committer).Commit(ctx, positions...)
+		cancel()
+		if m.noteCommit(err); err == nil || !slices.ContainsFunc(batch, stillOwned) || !retry.Sleep(m.running, time.Second) {
+			return
+		}
+		if errors.Is(err, stream.ErrNotOwner) && len(batch) > 1 { // the others may have failed for another cause
+			for i := range batch {
+				m.commitBatch(batch[i : i+1])
+			}
+		}
+		if errors.Is(err, stream.ErrNotOwner) {
+			return
+		}
+	}
 }
+
+func stillOwned(m stream.Message) bool { return m.Context().Err() == nil }
 
 func (m *member) commitAcked(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

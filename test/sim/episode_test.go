@@ -45,7 +45,7 @@ func allFaults() []fault {
 // deck returns the faults of this run, each as often as its weight.
 func (w *world) deck() (deck []fault) {
 	for _, f := range allFaults() {
-		if !*allFlag && slices.Contains([]string{"black hole", "broker out of reach", "broker deposed", "follower isolated after a stall"}, f.name) {
+		if leftOut(f.name) {
 			continue
 		}
 		if f.suits == nil && w.theme != gentle || f.suits != nil && f.suits(w.plan) {
@@ -55,9 +55,11 @@ func (w *world) deck() (deck []fault) {
 	return deck
 }
 
-func (w *world) playAtRandom() {
-	deck := w.deck()
-	for left := faultsPerRun; left > 0 && !w.failed(); w.settle() {
+func (w *world) playAtRandom() { w.play(w.deck(), faultsPerRun) }
+
+// play injects so many faults from a deck, in episodes.
+func (w *world) play(deck []fault, faults int) {
+	for left := faults; left > 0 && !w.failed(); w.settle() {
 		// Now and then one fault is left alone for long enough that its stall must be listed.
 		if w.random.IntN(8) == 0 {
 			if w.inject(pick(w.random, deck...), stallBound+3*beat) {

@@ -57,7 +57,7 @@ func newPlan(seed uint64) plan {
 		p.coordinator, p.moves, p.storage = false, false, znodes.ZooKeeperStorage
 	case p.coordinator:
 		p.moves, p.storage = false, znodes.KafkaStorage
-		if *allFlag {
+		if !leftOut("sticky") {
 			p.strategy = pick(r, p.strategy, p.strategy, "sticky", cooperative, cooperative, cooperative)
 			if p.static = r.IntN(3) == 0; p.static {
 				p.era = fakekafka.Kafka39

@@ -31,6 +31,7 @@ func (w *world) await(what string, check func() error) bool {
 			return true
 		}
 		if time.Since(began) > recoveryBound {
+			w.noteStatus()
 			w.failf("it is not true within %v that %s: %v", recoveryBound, what, err)
 		}
 	}
@@ -66,7 +67,7 @@ func (w *world) recovered() error {
 	}
 	for _, m := range w.members {
 		if status := m.status(); status.State != connector.StateStable {
-			return fmt.Errorf("%s is %q: %+v", m.name, status.State, status)
+			return fmt.Errorf("%s is %q", m.name, status.State)
 		} else if len(status.Problems) > 0 {
 			return fmt.Errorf("%s lists %+v", m.name, status.Problems)
 		} else if err := m.current().Healthy(); err != nil {
@@ -80,7 +81,7 @@ func (w *world) recovered() error {
 // the same faults, and the member that holds it lists no problem of it. If none
 // holds it, any member may. A JVM peer's share is nobody's to report.
 func (w *world) checkStalls() {
-	if !*allFlag || time.Since(w.changed) <= stallBound || len(w.peers) > 0 {
+	if leftOut("stalls") || time.Since(w.changed) <= stallBound || len(w.peers) > 0 {
 		return
 	}
 	for p := range w.partitions {
@@ -89,6 +90,7 @@ func (w *world) checkStalls() {
 			continue
 		}
 		if w.count("stalls looked at"); !w.listed(p) {
+			w.noteStatus()
 			w.failf("partition %d stands still since %s, and Status.Problems does not say so", p, since.Format(clock))
 		}
 	}
@@ -109,4 +111,10 @@ func (w *world) listed(p int32) bool {
 		byAny, held, byHolder = byAny || lists, held || holds, byHolder || holds && lists
 	}
 	return byHolder || byAny && !held || len(w.members) == 0
+}
+
+func (w *world) noteStatus() {
+	for _, m := range w.members {
+		w.notef("%s has the status %+v", m.name, m.status())
+	}
 }

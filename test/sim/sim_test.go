@@ -17,13 +17,14 @@ import (
 )
 
 var (
-	faultsFlag = flag.Int("sim.faults", 1000, "the number of faults")
-	seedFlag   = flag.Uint64("sim.seed", 1, "the seed of the first run, from which the others count; 0 picks one")
-	runFlag    = flag.Uint64("sim.run", 0, "replay only the run with this seed")
-	onlyFlag   = flag.String("sim.only", "", "skip the runs whose plans lack one of these words")
-	traceFlag  = flag.Bool("sim.trace", false, "print the whole history of a failed run, with the members' logs")
-	allFlag    = flag.Bool("sim.all", false, "include the faults and checks that are known to fail")
-	limitFlag  = flag.Int("sim.failures", 3, "stop after so many failed runs")
+	faultsFlag  = flag.Int("sim.faults", 1000, "the number of faults")
+	seedFlag    = flag.Uint64("sim.seed", 1, "the seed of the first run, from which the others count; 0 picks one")
+	runFlag     = flag.Uint64("sim.run", 0, "replay only the run with this seed")
+	onlyFlag    = flag.String("sim.only", "", "skip the runs whose plans lack one of these words")
+	traceFlag   = flag.Bool("sim.trace", false, "print the whole history of a failed run, with the members' logs")
+	withoutFlag = flag.String("sim.without", "stalls,sticky,replaced,expiry,black hole,broker out of reach,broker deposed,follower isolated after a stall", "leave out these faults and themes, separated by commas")
+	allFlag     = flag.Bool("sim.all", false, "include the faults and checks that are known to fail")
+	limitFlag   = flag.Int("sim.failures", 3, "stop after so many failed runs")
 )
 
 const faultsPerRun = 50
@@ -49,7 +50,7 @@ func TestSimulation(t *testing.T) {
 		workers.Go(func() {
 			for failures.Load() < int64(*limitFlag) {
 				p := newPlan(first + uint64(taken.Add(1)-1))
-				if !p.has(strings.Fields(*onlyFlag)) || !*allFlag && (p.theme == replaced || p.theme == expiry) {
+				if !p.has(strings.Fields(*onlyFlag)) || leftOut(string(p.theme)) {
 					continue
 				}
 				if (runs.Add(1)-1)*faultsPerRun >= int64(faults) {
@@ -63,6 +64,10 @@ func TestSimulation(t *testing.T) {
 	}
 	workers.Wait()
 	t.Logf("from seed %d: %v", first, &total)
+}
+
+func leftOut(name string) bool {
+	return !*allFlag && slices.Contains(strings.Split(*withoutFlag, ","), name)
 }
 
 // simulate plays one run in a bubble, and judges it.
