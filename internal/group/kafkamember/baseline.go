@@ -37,6 +37,16 @@ func (b baseline) lower(other baseline) {
 	}
 }
 
+// learn is lower, but also takes over the topics that b lacks: a member can be
+// given partitions of a topic that its own broker could not describe.
+func (b baseline) learn(other baseline) {
+	for topic, n := range other {
+		if own, ok := b[topic]; n >= 0 && (!ok || n < own) {
+			b[topic] = n
+		}
+	}
+}
+
 func (b baseline) added(tp kafka.TopicPartition) bool {
 	n, ok := b[tp.Topic]
 	return ok && tp.Partition >= n
@@ -97,7 +107,7 @@ func (m *Member) loadBaseline(ctx context.Context, g *generation) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.baseline.lower(stored)
+	m.baseline.learn(stored)
 	g.baselineLoaded = true
 	return nil
 }
@@ -115,10 +125,10 @@ func storedBaseline(ctx context.Context, cluster *broker.Cluster, groupID string
 	if kafkaoffsets.Sealed(entries) {
 		return nil, kafkaoffsets.ErrSealed
 	}
-	if broker.Transient(err) {
+	if err != nil && !permanent(err) {
 		return nil, err
 	}
-	// Any other error is about single topics, and comes up again when their
+	// A lasting error is about single topics, and comes up again when their
 	// offsets are read; it must not hold up the rest.
 	stored := baseline{}
 	for tp, entry := range entries {

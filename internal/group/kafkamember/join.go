@@ -99,7 +99,7 @@ func (m *Member) joinAndSync(ctx context.Context, d *driver, a *attempt) (g *gen
 		return nil, sent, false, err
 	}
 	m.mu.Lock()
-	m.baseline.lower(news)
+	m.baseline.learn(news)
 	m.mu.Unlock()
 	incomplete = a.as.InstanceID != "" && a.as.ID == "" && !leads && !m.stillFits(ctx, v, partitions)
 	return &generation{id: joined.Generation, view: v, partitions: partitions}, sent, incomplete, nil
@@ -185,6 +185,13 @@ func (m *Member) lead(ctx context.Context, joined broker.Joined, v view) (map[st
 	}
 	for _, topic := range topics {
 		v.counts[topic] = len(meta.Partitions[topic])
+		switch {
+		case oldest[topic] < math.MaxInt32:
+		case v.counts[topic] > 0:
+			oldest[topic] = int32(v.counts[topic])
+		default:
+			delete(oldest, topic)
+		}
 	}
 	slices.SortFunc(members, compareSubscribers)
 	plan := make(map[string][]byte, len(members))

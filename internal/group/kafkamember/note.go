@@ -3,7 +3,6 @@ package kafkamember
 import (
 	"encoding/json"
 	"hash/crc32"
-	"maps"
 	"strings"
 )
 
@@ -86,14 +85,18 @@ func decodeNote(data []byte, topics []string) note {
 func checksum(topics []string) uint32 { return crc32.ChecksumIEEE([]byte(strings.Join(topics, ","))) }
 
 // news is the user data for a member's assignment: the part of oldest that is
-// below its own baseline, in the version that it uses. It is nil if there is
-// none, because while any assignment has user data, Kafka 4 turns away consumers
+// below its own baseline or missing there, in the version that it uses. It is nil
+// if there is none, because while any assignment has user data, Kafka 4 turns away consumers
 // with group.protocol=consumer.
 func (s subscriber) news(oldest baseline) []byte {
-	lowered := maps.Clone(s.note.Baseline)
-	lowered.lower(oldest)
-	maps.DeleteFunc(lowered, func(topic string, n int32) bool { return n == s.note.Baseline[topic] })
-	if len(lowered) == 0 {
+	lowered := baseline{}
+	for _, topic := range s.topics {
+		n, known := oldest[topic]
+		if own, has := s.note.Baseline[topic]; known && (!has || n < own) {
+			lowered[topic] = n
+		}
+	}
+	if len(lowered) == 0 || !s.note.ours() {
 		return nil
 	}
 	return note{Version: min(s.note.Version, byPosition), Baseline: lowered}.encode(s.topics)
