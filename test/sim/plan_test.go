@@ -57,12 +57,12 @@ func newPlan(seed uint64) plan {
 		p.coordinator, p.moves, p.storage = false, false, znodes.ZooKeeperStorage
 	case p.coordinator:
 		p.moves, p.storage = false, znodes.KafkaStorage
-		if !leftOut("sticky") {
-			p.strategy = pick(r, p.strategy, p.strategy, "sticky", cooperative, cooperative, cooperative)
-			if p.static = r.IntN(3) == 0; p.static {
-				p.era = fakekafka.Kafka39
-			}
+		p.strategy = pick(r, p.strategy, p.strategy, "sticky", cooperative, cooperative, cooperative)
+		if p.static = r.IntN(3) == 0; p.static {
+			p.era = fakekafka.Kafka39
 		}
+	case p.moves:
+		p.strategy = pick(r, p.strategy, cooperative)
 	}
 	if p.era == fakekafka.Kafka08 && p.usesCoordinator() {
 		p.era = fakekafka.Kafka39

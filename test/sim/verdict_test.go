@@ -29,7 +29,7 @@ func (w *world) judge(total *tally) {
 	w.counts["messages skipped by a seek or with a report"] = report.Skipped
 	total.add(time.Since(w.began), w.injected, w.counts)
 	if len(failures) > 0 {
-		w.t.Errorf("seed %d (%v); replay it with -sim.run %[1]d -sim.trace -count 20\n! %[3]s\n%s",
+		w.t.Errorf("seed %d (%v)\n! %s\n%s",
 			w.seed, w.plan, strings.Join(failures[:min(len(failures), 6)], "\n! "), w.excerpt(failures))
 	}
 }

@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
+)
+
+// finding is a way in which the simulation once broke the product, cut down to
+// the faults that matter.
+type finding struct {
+	name string
+	plan plan
+	play func(*world)
+}
+
+var (
+	withZooKeeper   = plan{storage: znodes.ZooKeeperStorage, era: fakekafka.Kafka39, reset: "largest", strategy: "roundrobin", theme: plain}
+	withCoordinator = plan{coordinator: true, storage: znodes.KafkaStorage, era: fakekafka.Kafka39, reset: "largest", strategy: "roundrobin", theme: plain}
+)
+
+var findings = []finding{
+	{"the lease outlasts a session whose touch an isolated follower kept", withZooKeeper, only(12, "follower isolated after a stall")},
+	{"a join is sent on a dead connection", withCoordinator, func(w *world) {
+		m := w.members[0]
+		m.host.BlackHole()
+		m.host.Restore()
+		strike{w, "black hole", 0}.holds("")
+		w.join(w.anyStyle())
+	}},
+	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
+		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
+		s := w.anyStyle()
+		s.commit, s.filter = automatic, false
+		w.join(s)
+		w.pass(50 * time.Millisecond)
+		refusal.Remove()
+		for w.strike("growth", 0) {
+		}
+	}},
+}
+
+func TestFindings(t *testing.T) {
+	for _, f := range findings {
+		t.Run(f.name, func(t *testing.T) {
+			for seed := range uint64(3) {
+				f.plan.seed = seed
+				simulate(t, f.plan, new(tally), f.play)
+			}
+		})
+	}
+}
+
+func faultNamed(name string) fault {
+	all := allFaults()
+	return all[slices.IndexFunc(all, func(f fault) bool { return f.name == name })]
+}
+
+// strike injects a fault, and reports whether it found a target.
+func (w *world) strike(name string, lasts time.Duration) bool {
+	for range 20 {
+		if w.inject(faultNamed(name), lasts) {
+			return true
+		}
+	}
+	return false
+}
+
+// only plays so many faults of a few kinds, each by itself.
+func only(faults int, names ...string) func(*world) {
+	return func(w *world) {
+		for i := 0; i < faults && w.settle(); i++ {
+			if !w.strike(pick(w.random, names...), upTo(w.random, 2*sessionTimeout)) {
+				w.leave(w.members[0]) // its successor may be a target
+				w.refill()
+			}
+		}
+	}
+}
