@@ -45,7 +45,7 @@ var errNotOpen = errors.New("the Client did not come from Open")
 // Client reads the partitions of one cluster. It is safe for concurrent use.
 type Client struct {
 	cluster   *broker.Cluster
-	zookeeper *lazySession // nil with bootstrap.servers
+	zookeeper *zksession.Lazy // nil with bootstrap.servers
 	opts      feed.Options
 	closed    context.Context
 	close     context.CancelFunc
@@ -68,9 +68,8 @@ func Open(ctx context.Context, cfg *connector.Config) (*Client, error) {
 	if s.KafkaMembership {
 		c.cluster = s.Cluster(cfg.Logger, nil)
 	} else {
-		c.zookeeper = &lazySession{opts: s.ZooKeeper(cfg.Logger), current: make(chan *zksession.Session, 1)}
-		c.zookeeper.current <- nil
-		c.cluster = s.Cluster(cfg.Logger, c.zookeeper.get)
+		c.zookeeper = zksession.NewLazy(s.ZooKeeper(cfg.Logger))
+		c.cluster = s.Cluster(cfg.Logger, c.zookeeper.Get)
 	}
 	c.opts.MaxDecompressed = s.MaxDecompressedBytes
 	c.closed, c.close = context.WithCancel(context.Background())
@@ -88,7 +87,7 @@ func (c *Client) Close() {
 		c.cluster.Close()
 	}
 	if c.zookeeper != nil {
-		c.zookeeper.close()
+		c.zookeeper.Close()
 	}
 }
 

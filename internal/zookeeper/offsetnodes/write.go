@@ -16,6 +16,9 @@ import (
 // ErrActive refuses a group that has live members.
 var ErrActive = errors.New("its consumers are still active")
 
+// ErrNotApplied says that a write was lost together with its connection.
+var ErrNotApplied = errors.New("the connection to ZooKeeper was lost; a server whose jute.maxbuffer is below 1 MB would cause that")
+
 // RequireStopped fails with ErrActive if the group has members. It also refuses,
 // with znodes.ErrElsewhere, a switched group, whose members and offsets are elsewhere.
 func RequireStopped(ctx context.Context, s *zksession.Session, g znodes.Group) error {
@@ -218,7 +221,7 @@ func (w writer) findOut(ctx context.Context, c Change, lost error) error {
 	case now.Exists && now.Stat.Version == writtenVersion && now.Damage == nil && now.Offset == c.New:
 		return nil
 	case now.Exists == c.Exists && now.Stat.Version == c.Stat.Version:
-		return errors.New("the connection to ZooKeeper was lost; a server whose jute.maxbuffer is below 1 MB would cause that")
+		return ErrNotApplied
 	}
 	return lost
 }
