@@ -46,45 +46,76 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 	case s.KafkaOffsets:
 		storage = znodes.KafkaStorage
 	}
-	member, err := migrate.Open(ctx, storage, zkmember.Options{
-		ZooKeeper:       s.ZooKeeper(log),
-		Group:           znodes.Group(s.GroupID),
-		ConsumerID:      znodes.ConsumerID(s.GroupID, s.ConsumerID),
+	opts := migrate.Options{
+		Group: znodes.Group(s.GroupID), ConsumerID: znodes.ConsumerID(s.GroupID, s.ConsumerID), Storage: storage,
+		ZooKeeper: s.ZooKeeper(log), ReleaseTimeout: s.ReleaseTimeout, Events: events, Logger: log,
+	}
+	var sides migrate.Sides
+	member, err := migrate.Open(ctx, opts, func(hooks migrate.Hooks) (_ migrate.Sides, err error) {
+		sides, err = openSides(ctx, s, m, opts, hooks)
+		return sides, err
+	})
+	if err == nil {
+		if err = checkAccess(ctx, s, sides.Cluster); err == nil {
+			return backend{membership: member, store: member, cluster: sides.Cluster}, nil
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+		defer cancel()
+		err = errors.Join(err, member.Close(ctx))
+	}
+	if sides.Cluster != nil {
+		sides.Cluster.Close()
+	}
+	return backend{}, err
+}
+
+// openSides connects to ZooKeeper, and prepares both memberships with their stores.
+func openSides(ctx context.Context, s *config.Settings, m *meters.Set, opts migrate.Options, hooks migrate.Hooks) (migrate.Sides, error) {
+	opts.ZooKeeper.OnEvent = hooks.OnEvent
+	member, err := zkmember.Open(ctx, zkmember.Options{
+		ZooKeeper:       opts.ZooKeeper,
+		Group:           opts.Group,
+		ConsumerID:      opts.ConsumerID,
+		Features:        hooks.Features,
 		Rule:            s.Rule(),
 		ExcludeInternal: s.ExcludeInternal,
 		ReleaseTimeout:  s.ReleaseTimeout,
 		PeerBackoff:     s.RebalanceBackoff,
 		PeerRetries:     s.RebalanceMaxRetries,
-		Events:          events,
-		OnExpiry:        m.Expired,
-	})
-	if err != nil {
-		return backend{}, err
-	}
-	cluster := s.Cluster(log, member.Session)
-	if err := checkAccess(ctx, s, cluster); err != nil {
-		cluster.Close()
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
-		defer cancel()
-		return backend{}, errors.Join(err, member.Close(ctx))
-	}
-	store := m.CountZooKeeperCommits(offsetnodes.NewStore(znodes.Group(s.GroupID), member.Session))
-	inKafka := m.CountKafkaCommits(kafkaoffsets.NewOutsideStore(cluster, storeOptions(s), member.Sealed))
-	switch storage {
-	case znodes.DualStorage:
-		store = kafkaoffsets.Dual{Kafka: inKafka, ZooKeeper: store}
-	case znodes.KafkaStorage:
-		store = inKafka
-	}
-	member.Start(migrate.Sides{
-		Cluster:        cluster,
-		ZooKeeperStore: store,
-		Coordinator:    coordinatorOptions(s, log, m),
-		KafkaStore: func(owner kafkaoffsets.Member) group.Store {
-			return memberStore(cluster, s, m, owner)
+		Events:          opts.Events,
+		Reword:          hooks.Reword,
+		OnExpiry: func() {
+			if !hooks.UnderCoordinator() {
+				m.Expired()
+			}
 		},
 	})
-	return backend{membership: member, store: member, cluster: cluster}, nil
+	if err != nil {
+		return migrate.Sides{}, err
+	}
+	cluster := s.Cluster(opts.Logger, member.Session)
+	sides := migrate.Sides{
+		ZooKeeper:   member,
+		Cluster:     cluster,
+		InZooKeeper: m.CountZooKeeperCommits(offsetnodes.NewStore(opts.Group, member.Session)),
+		InKafka:     m.CountKafkaCommits(kafkaoffsets.NewOutsideStore(cluster, storeOptions(s), hooks.Sealed)),
+		NewCoordinator: func(given migrate.CoordinatorOptions) (migrate.CoordinatorMembership, group.Store) {
+			o := coordinatorOptions(s, opts.Logger, m)
+			o.SessionTimeout, o.HeartbeatInterval, o.FastHeartbeatFor = given.SessionTimeout, given.HeartbeatInterval, given.FastHeartbeatFor
+			o.UserData, o.Baseline = given.UserData, given.Baseline
+			member := kafkamember.New(cluster, o, opts.Events)
+			return member, memberStore(cluster, s, m, member)
+		},
+	}
+	switch opts.Storage {
+	case znodes.DualStorage:
+		sides.Store = kafkaoffsets.Dual{Kafka: sides.InKafka, ZooKeeper: sides.InZooKeeper}
+	case znodes.KafkaStorage:
+		sides.Store = sides.InKafka
+	default:
+		sides.Store = sides.InZooKeeper
+	}
+	return sides, nil
 }
 
 // checkAccess fails if the brokers refuse the member's password or certificate,

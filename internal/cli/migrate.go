@@ -94,10 +94,16 @@ func moveCommand(to znodes.Phase, where string, cmd *cobra.Command) *cobra.Comma
 	var f migrateFlags
 	dryRun := cmd.Flags().Bool("dry-run", false, "make the checks, and leave the group as it is")
 	f.attach(cmd, func(ctx context.Context, g migrate.Group) error {
+		warn := func() {
+			if to == znodes.InKafka {
+				notef(cmd, "zkconsumer: note: %s", safe(g.ExpiryWarning(ctx)))
+			}
+		}
 		if *dryRun {
 			if err := g.Check(ctx, to); err != nil {
 				return err
 			}
+			warn()
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Nothing stands in the way of the %s; this was a dry run.\n", cmd.Name())
 			return err
 		}
@@ -105,6 +111,7 @@ func moveCommand(to znodes.Phase, where string, cmd *cobra.Command) *cobra.Comma
 		if err != nil {
 			return err
 		}
+		warn()
 		state := "it has no members now"
 		if outcome.Members > 0 {
 			state = fmt.Sprintf("members: %d, partitions: %d", outcome.Members, outcome.Partitions)

@@ -1,15 +1,11 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -57,48 +53,6 @@ func (g Group) finishLeaving(ctx context.Context, m znodes.StoredMarker) (waitin
 		return left.String(), nil
 	}
 	return "", g.write(ctx, m, next)
-}
-
-func (r remaining) String() string {
-	const most = 5
-	text := strings.Join(r.who[:min(len(r.who), most)], ", ")
-	if len(r.who) > most {
-		text += fmt.Sprintf(" and %d more", len(r.who)-most)
-	}
-	return text + " to leave"
-}
-
-func (g Group) leftInZooKeeper(ctx context.Context, storage znodes.Storage) (remaining, error) {
-	members, err := znodes.Members(ctx, g.ZK, g.ID)
-	left := remaining{obstacle: switchObstacle(members, storage)}
-	for _, m := range members {
-		left.who = append(left.who, m.ID)
-	}
-	if err != nil || len(members) > 0 {
-		return left, err
-	}
-	// An owner may have had its registration deleted.
-	owners, err := znodes.Owners(ctx, g.ZK, g.ID)
-	left.who = slices.Compact(slices.Sorted(maps.Values(owners)))
-	return left, g.beyondStrays(ctx, err, owners != nil)
-}
-
-// beyondStrays drops the error of a listing if it only names nodes that are no
-// partition's. They are no reason to keep a group from reading.
-func (g Group) beyondStrays(ctx context.Context, err error, listed bool) error {
-	if _, failed := errors.AsType[*zksession.Error](err); failed || err != nil && !listed {
-		return err
-	}
-	return cmp.Or(ctx.Err(), g.ZK.Err())
-}
-
-func (g Group) leftInKafka(ctx context.Context) (remaining, error) {
-	d, err := kafkamember.Describe(ctx, g.Brokers, string(g.ID))
-	left := remaining{obstacle: rollbackObstacle(d)}
-	for _, m := range d.Members {
-		left.who = append(left.who, m.ID)
-	}
-	return left, err
 }
 
 // write replaces the marker if it is still old, in one transaction with all that

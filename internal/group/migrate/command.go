@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,66 +36,100 @@ type Outcome struct {
 // it is, and returns once all partitions have owners. It tells progress of each
 // phase. If it is cut short, the members or the next call go on from there.
 func (g Group) Move(ctx context.Context, to znodes.Phase, progress func(znodes.Phase)) (Outcome, error) {
-	var (
-		seen    znodes.Phase
-		since   time.Time
-		begun   bool
-		members []string
-		held    error // what stood in the way last
-	)
 	if err := znodes.RequireGroup(ctx, g.ZK, g.ID); err != nil {
 		return Outcome{}, err
 	}
+	mv := mover{Group: g, to: to, progress: progress}
 	for {
-		m, err := znodes.ReadMarker(ctx, g.ZK, g.ID)
-		if err != nil {
-			return Outcome{}, errors.Join(held, err)
-		}
-		if m.Phase != seen {
-			if seen != "" || sideOf(m.Phase) == neither {
-				progress(m.Phase)
-			}
-			seen, since, held = m.Phase, time.Now(), nil
-		}
-		switch act := actionFor(m.Phase, to); {
-		case act == arrive:
-			return g.awaitFlow(ctx, to, members)
-		case act == help:
-			begun = begun || m.Phase.Switching() == (to == znodes.InKafka)
-			if time.Since(since) > membersFirst {
-				held = g.help(ctx, m, held)
-			}
-		case begun && m.Reason != "":
-			return Outcome{}, errors.New(m.Reason)
+		arrived, err := mv.step(ctx)
+		switch {
+		case arrived:
+			return g.awaitFlow(ctx, to, mv.members)
+		case err == nil && retry.Sleep(ctx, commandPause):
+		case mv.phase == "", ctx.Err() == nil && g.ZK.Err() == nil:
+			return Outcome{}, err
 		default:
-			var next znodes.Marker
-			if next, members, err = g.plan(ctx, m, to); err == nil {
-				err = g.write(ctx, m, next)
-			}
-			if err != nil && !errors.Is(err, errOvertaken) {
-				return Outcome{}, err
-			}
-			if begun = err == nil; begun {
-				seen, since = next.Phase, time.Now()
-				progress(next.Phase)
-			}
-		}
-		if !retry.Sleep(ctx, commandPause) {
-			return Outcome{}, errors.Join(fmt.Errorf("the group is in the phase %s; run the command again to finish: %w", seen, ctx.Err()), held)
+			// Which request the end has cut short, if any, is chance and tells nothing.
+			cause := cmp.Or(ctx.Err(), g.ZK.Err())
+			return Outcome{}, errors.Join(fmt.Errorf("the group is in the phase %s; run the command again to finish: %w", mv.phase, cause), mv.obstacle)
 		}
 	}
 }
 
-// help takes a step, and returns what stands in the way.
-func (g Group) help(ctx context.Context, m znodes.StoredMarker, before error) error {
-	waiting, err := g.advance(ctx, m)
-	switch {
-	case ctx.Err() != nil && before != nil:
-		return before
-	case err == nil && waiting != "":
-		return errors.New("waiting for " + waiting)
+// mover is one run of Move.
+type mover struct {
+	Group
+	to       znodes.Phase
+	progress func(znodes.Phase)
+
+	phase znodes.Phase // the last one seen
+	since time.Time
+	// obstacle is what last kept the group in that phase.
+	obstacle error
+	// begun says that the group has been seen on its way to the goal, and
+	// returning that it has been seen on its way back from there.
+	begun, returning bool
+	members          []string // the consumer ids that are expected on the new side
+}
+
+func (mv *mover) see(phase znodes.Phase) {
+	if phase == mv.phase {
+		return
 	}
-	return err
+	if mv.phase != "" || sideOf(phase) == neither {
+		mv.progress(phase)
+	}
+	mv.phase, mv.since, mv.obstacle = phase, time.Now(), nil
+}
+
+// step reads the marker and does what its phase calls for. An error ends the move.
+func (mv *mover) step(ctx context.Context) (arrived bool, err error) {
+	m, err := znodes.ReadMarker(ctx, mv.ZK, mv.ID)
+	if err != nil {
+		return false, err
+	}
+	mv.see(m.Phase)
+	switch action := nextForCommand(m.Phase, mv.to); {
+	case action == awaitOwners:
+		return true, nil
+	case action == help:
+		mv.help(ctx, m)
+		return false, nil
+	case mv.begun && m.Reason != "":
+		return false, errors.New(m.Reason)
+	}
+	next, members, err := mv.plan(ctx, m.Marker, mv.to)
+	if errors.Is(err, errNoMembers) && mv.returning && time.Since(mv.since) < arrival {
+		mv.obstacle = errors.New("waiting for the members to come back from the rollback")
+		return false, nil
+	}
+	if err == nil {
+		err = mv.write(ctx, m, next)
+	}
+	if mv.members, mv.begun = members, err == nil; mv.begun {
+		mv.see(next.Phase)
+	} else if !errors.Is(err, errOvertaken) {
+		return false, err
+	}
+	return false, nil
+}
+
+func (mv *mover) help(ctx context.Context, m znodes.StoredMarker) {
+	if m.Phase.Switching() == (mv.to == znodes.InKafka) {
+		mv.begun = true
+	} else {
+		mv.returning = true
+	}
+	if time.Since(mv.since) < membersFirst {
+		return
+	}
+	switch waiting, err := mv.advance(ctx, m); {
+	case ctx.Err() != nil:
+	case err == nil && waiting != "":
+		mv.obstacle = errors.New("waiting for " + waiting)
+	default:
+		mv.obstacle = err
+	}
 }
 
 // Check returns the reason, if any, for which Move would refuse now.
@@ -103,46 +138,24 @@ func (g Group) Check(ctx context.Context, to znodes.Phase) error {
 		return err
 	}
 	m, err := znodes.ReadMarker(ctx, g.ZK, g.ID)
-	if err == nil && actionFor(m.Phase, to) == begin {
-		_, _, err = g.plan(ctx, m, to)
+	if err == nil && nextForCommand(m.Phase, to) == begin {
+		_, _, err = g.plan(ctx, m.Marker, to)
 	}
 	return err
 }
 
-// action is what the command does in one phase.
-type action int
-
-const (
-	arrive action = iota
-	begin
-	reverse
-	help
-)
-
-// actionFor turns a move around at once, except a rollback that may have sealed
-// some offsets: that is finished first.
-func actionFor(phase, to znodes.Phase) action {
+// plan returns the marker that begins a move or calls the opposite one off, and
+// the consumer ids of the members that are to follow it.
+func (g Group) plan(ctx context.Context, m znodes.Marker, to znodes.Phase) (next znodes.Marker, members []string, err error) {
+	next = m
+	next.Phase, next.Reason = after(m.Phase, asking(to)), ""
 	switch {
-	case phase == to:
-		return arrive
-	case sideOf(phase) != neither:
-		return begin
-	case phase.Switching() && to == znodes.InZooKeeper, phase == znodes.LeavingKafka && to == znodes.InKafka:
-		return reverse
-	}
-	return help
-}
-
-// plan returns the marker that begins or reverses a move, and the consumer ids
-// of the members that are to follow it.
-func (g Group) plan(ctx context.Context, m znodes.StoredMarker, to znodes.Phase) (next znodes.Marker, members []string, err error) {
-	switch {
-	case actionFor(m.Phase, to) == reverse:
-		next = m.Marker
-		next.Phase, next.Reason = to, "the move was called off by zkconsumer migrate"
-		return next, nil, nil
+	case nextForCommand(m.Phase, to) == callOff:
+		next.Reason = "the move was called off by zkconsumer migrate"
 	case to == znodes.InKafka:
-		return g.planSwitch(ctx, m.Marker)
+		members, err = g.prepareSwitch(ctx, &next)
+	default:
+		members, err = g.prepareRollback(ctx, &next)
 	}
-	return g.planRollback(ctx, m.Marker)
+	return next, members, err
 }

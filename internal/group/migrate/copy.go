@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -24,9 +25,8 @@ const unlockTimeout = 2 * time.Second
 // short anywhere and begun again, because nobody commits during this phase.
 func (g Group) finishCopying(ctx context.Context, m znodes.StoredMarker) (waiting string, err error) {
 	next := m.Marker
-	next.Phase = znodes.InKafka
-	if m.Phase == znodes.CopyingToZooKeeper {
-		next.Phase = znodes.InZooKeeper
+	next.Phase = after(m.Phase, offsetsCopied)
+	if m.Phase.RollingBack() {
 		if left, err := g.leftInKafka(ctx); err != nil || len(left.who) > 0 {
 			return left.String(), err
 		}
@@ -47,16 +47,19 @@ func (g Group) unchanged(m znodes.StoredMarker) zksession.Op {
 }
 
 func (g Group) lock(ctx context.Context, m znodes.StoredMarker) (bool, error) {
-	_, err := g.ZK.Multi(ctx, g.unchanged(m), zksession.CreateOp(g.ID.Copier(), nil, zksession.Ephemeral))
-	if errors.Is(err, zksession.ErrNodeExists) {
-		return g.holdsLock(ctx)
-	}
-	return err == nil, overtaken(err)
-}
-
-func (g Group) holdsLock(ctx context.Context) (bool, error) {
 	found, stat, err := g.ZK.Exists(ctx, g.ID.Copier())
-	return found && stat.EphemeralOwner == g.ZK.ID(), err
+	switch {
+	case err != nil:
+		return false, err
+	case found && stat.EphemeralOwner != 0:
+		return stat.EphemeralOwner == g.ZK.ID(), nil
+	case found:
+		// A persistent node is a leftover that would never go. Writing the marker again
+		// lets only one process remove it, so none removes another's lock by mistake.
+		return false, cmp.Or(g.write(ctx, m, m.Marker, zksession.DeleteOp(g.ID.Copier(), zksession.AnyVersion)), errOvertaken)
+	}
+	_, err = g.ZK.Multi(ctx, g.unchanged(m), zksession.CreateOp(g.ID.Copier(), nil, zksession.Ephemeral))
+	return err == nil, overtaken(err)
 }
 
 // unlock lets others try. If it fails, this session's next attempt finds the
@@ -64,7 +67,7 @@ func (g Group) holdsLock(ctx context.Context) (bool, error) {
 func (g Group) unlock(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
 	defer cancel()
-	if held, _ := g.holdsLock(ctx); held {
+	if found, stat, _ := g.ZK.Exists(ctx, g.ID.Copier()); found && stat.EphemeralOwner == g.ZK.ID() {
 		_ = g.ZK.Delete(ctx, g.ID.Copier(), zksession.AnyVersion)
 	}
 }
@@ -84,10 +87,11 @@ func (g Group) copyOffsets(ctx context.Context, m znodes.StoredMarker) error {
 		if len(toZooKeeper)+len(toKafka) == 0 {
 			return nil
 		}
-		if err := g.writeKafka(ctx, m, toKafka); err != nil {
+		// ZooKeeper comes first, because the seal takes the place of Kafka's landmarks.
+		if err := g.writeZooKeeper(ctx, m, toZooKeeper); err != nil {
 			return err
 		}
-		if err := g.writeZooKeeper(ctx, m, toZooKeeper); err != nil {
+		if err := g.writeKafka(ctx, m, toKafka); err != nil {
 			return err
 		}
 	}
@@ -97,93 +101,107 @@ func (g Group) copyOffsets(ctx context.Context, m znodes.StoredMarker) error {
 // readStores reads every partition of the topics that have offsets or are in
 // baseline. A damaged node counts as no offset, and is named in damage.
 func (g Group) readStores(ctx context.Context, baseline map[string]int32) (s stores, damage, err error) {
-	nodes, err := znodes.Offsets(ctx, g.ZK, g.ID)
-	if err := g.beyondStrays(ctx, err, nodes != nil); err != nil {
-		return s, nil, err
-	}
-	listed, err := kafkaoffsets.ReadAll(ctx, g.Brokers, string(g.ID))
+	inZooKeeper, _, err := znodes.PartitionsWithOffsets(ctx, g.ZK, g.ID) // stray nodes hold no offsets
 	if err != nil {
 		return s, nil, err
 	}
-	topics := slices.Collect(maps.Keys(baseline))
-	for _, tp := range slices.Concat(kafka.Sorted(nodes), kafka.Sorted(listed)) {
+	topics, err := g.topicsInKafka(ctx)
+	if err != nil {
+		return s, nil, err
+	}
+	for _, tp := range inZooKeeper {
 		topics = append(topics, tp.Topic)
 	}
-	topics = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(topics))), func(t string) bool { return znodes.CheckTopic(t) != nil })
-	s.zooKeeper = offsets{}
-	if len(topics) == 0 {
-		return s, nil, nil
-	}
-	existing, err := znodes.Partitions(ctx, g.ZK, topics...)
-	if err != nil {
+	if s.partitions, err = g.partitionsOf(ctx, slices.AppendSeq(topics, maps.Keys(baseline))); err != nil {
 		return s, nil, err
 	}
-	var damaged []error
-	for _, topic := range topics {
-		for _, p := range existing[topic] {
-			tp := kafka.TopicPartition{Topic: topic, Partition: p}
-			s.partitions = append(s.partitions, tp)
-			if node, ok := nodes[tp]; node.Err != nil {
-				damaged = append(damaged, node.Err)
-			} else if ok {
-				s.zooKeeper[tp] = node.Offset
-			}
-		}
+	s.zooKeeper, damage = ReadZooKeeper(ctx, g.ZK, g.Brokers, g.ID, s.partitions)
+	if err = cmp.Or(ctx.Err(), g.ZK.Err()); err == nil {
+		err = g.readKafka(ctx, &s)
 	}
-	known, err := g.Brokers.MayKnowGroup(ctx, string(g.ID))
-	if known {
-		s.kafka, err = kafkaoffsets.Inspect(ctx, g.Brokers, string(g.ID), s.partitions)
-	}
-	return s, broker.Summary(damaged), err
+	return s, damage, err
 }
 
-var errLeaseOver = errors.New("not sent, because another process may have taken over the copying")
-
-// writeKafka sends only while the lock cannot have passed on. The server may
-// not have heard from this session for a third of its timeout before the check.
-func (g Group) writeKafka(ctx context.Context, m znodes.StoredMarker, writes entries) error {
-	if len(writes) == 0 {
-		return nil
-	}
-	until := time.Now().Add(g.ZK.Timeout() / 2)
-	if _, err := g.ZK.Multi(ctx, g.unchanged(m)); err != nil {
-		return overtaken(err)
-	}
-	failed := kafkaoffsets.Replace(ctx, g.Brokers, string(g.ID), writes, func() error {
-		if time.Now().After(until) {
-			return errLeaseOver
+// ReadZooKeeper returns a group's positions in ZooKeeper, in a form that can be
+// copied to Kafka. The error is about those that are left out.
+//
+// ZooKeeper's records can show that an offset was reached in an earlier topic of
+// the same name. Kafka cannot keep that knowledge, so such an offset is given as
+// the beginning of the present log, which is where a member would resume.
+func ReadZooKeeper(ctx context.Context, zk *zksession.Session, brokers *broker.Cluster, g znodes.Group, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]kafka.Position, error) {
+	stored := offsetnodes.Read(ctx, zk, g, partitions)
+	found := positions{}
+	var outdated []kafka.TopicPartition
+	for tp, s := range stored {
+		if s.Landmark.TopicIsNewer {
+			outdated = append(outdated, tp)
+		} else if s.Found {
+			found[tp] = s.Position
 		}
-		return nil
+	}
+	if len(outdated) > 0 {
+		first, _ := brokers.ListOffsets(ctx, outdated, kafka.Earliest, broker.ReadUncommitted) // with no leader to ask, 0 skips nothing
+		for _, tp := range outdated {
+			found[tp] = kafka.Position{Offset: first[tp]}
+		}
+	}
+	_, damage := group.Offsets(stored)
+	return found, damage
+}
+
+// writeKafka sends only while the lock cannot have passed on. A transaction goes
+// through ZooKeeper's leader, so its success shows that this session was alive
+// and the marker unchanged. The server may not have heard from the session for
+// a third of its timeout before that, which leaves half of it with a margin. A
+// copy that takes longer asks again.
+func (g Group) writeKafka(ctx context.Context, m znodes.StoredMarker, writes positions) error {
+	var until time.Time
+	var refusal error
+	return g.replaceInKafka(ctx, writes, m.Phase.RollingBack(), func() error {
+		for refusal == nil && !time.Now().Before(until) {
+			until = time.Now().Add(g.ZK.Timeout() / 2)
+			_, err := g.ZK.Multi(ctx, g.unchanged(m))
+			refusal = overtaken(err)
+		}
+		return refusal
 	})
-	if len(failed) == 0 {
-		return nil
-	}
-	first := kafka.Sorted(failed)[0]
-	return fmt.Errorf("%d were not written to Kafka; %v: %w", len(failed), first, failed[first])
 }
 
-func (g Group) writeZooKeeper(ctx context.Context, m znodes.StoredMarker, writes offsets) error {
-	partitions := kafka.Sorted(writes)
-	var paths, parents []string
-	for _, tp := range partitions {
-		paths, parents = append(paths, g.ID.Offset(tp)), append(parents, g.ID.TopicOffsets(tp.Topic))
-	}
-	if len(paths) == 0 {
-		return nil
-	}
-	if err := g.ZK.EnsurePath(ctx, slices.Compact(parents)...); err != nil {
+// Unseal lets a stopped group be started under the coordinator after a rollback,
+// which seals even partitions that have no offset. No offset changes.
+func (g Group) Unseal(ctx context.Context) error {
+	m, err := znodes.ReadMarker(ctx, g.ZK, g.ID)
+	if err != nil || !m.Exists {
 		return err
 	}
-	ops := make([]zksession.Op, len(paths))
-	for i, node := range g.ZK.ExistsAll(ctx, paths) {
-		switch data := znodes.EncodeOffset(writes[partitions[i]]); {
-		case node.Err == nil:
-			ops[i] = zksession.SetOp(paths[i], data, zksession.AnyVersion)
-		case errors.Is(node.Err, zksession.ErrNoNode):
-			ops[i] = zksession.CreateOp(paths[i], data, zksession.Persistent)
-		default:
-			return node.Err
-		}
+	s, _, err := g.readStores(ctx, m.Baseline)
+	if err != nil {
+		return err
 	}
-	return overtaken(g.ZK.Sequence(ctx, []zksession.Op{g.unchanged(m)}, ops))
+	writes := positions{}
+	for tp := range s.sealed {
+		writes[tp] = s.kafka.get(tp)
+	}
+	if err := g.writeKafka(ctx, m, writes); err != nil {
+		return fmt.Errorf("remove the seal of the rollback: %w", err)
+	}
+	return nil
+}
+
+func (g Group) writeZooKeeper(ctx context.Context, m znodes.StoredMarker, writes positions) error {
+	var keys []offsetnodes.Key
+	for _, tp := range kafka.Sorted(writes) {
+		keys = append(keys, offsetnodes.Key{Group: g.ID, TopicPartition: tp})
+	}
+	nodes, err := offsetnodes.Look(ctx, g.ZK, keys)
+	if err != nil {
+		return err
+	}
+	changes := make([]offsetnodes.Change, len(nodes))
+	for i, node := range nodes {
+		at := writes[node.TopicPartition]
+		changes[i] = offsetnodes.Change{Node: node, New: at.Offset, Landmark: at.Landmark}
+	}
+	_, _, err = offsetnodes.Write(ctx, g.ZK, changes, map[znodes.Group][]zksession.Op{g.ID: {g.unchanged(m)}})
+	return overtaken(err)
 }

@@ -1,10 +1,12 @@
 // Package migrate moves a running group between membership in ZooKeeper and
-// membership under Kafka's coordinator.
+// membership under Kafka's coordinator, which are called its two sides.
 //
 // One marker node holds the group's phase. A Member is the connector's
 // Membership and Store, and delegates to the side that the phase names, or to
 // none. A Group takes the steps from phase to phase; every member and the
-// command run the same steps, so whoever is alive finishes the job.
+// command run the same steps, so whoever is alive finishes the job. The rules
+// have no I/O: phase.go says which phase follows which and what a member or the
+// command does in each, and plan.go says which offsets are copied.
 //
 // Four things keep a slow or cut-off process from doing harm:
 //

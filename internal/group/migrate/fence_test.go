@@ -14,7 +14,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// The member is never started, so like a frozen one it does not see the marker move.
+// The member does not follow, so like a frozen one it does not see the marker move.
 func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
@@ -29,13 +29,19 @@ func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 	must(server.Put(znodes.TopicPath("t"), znodes.EncodeTopic(znodes.Topic{0: {1}, 1: {1}})))
 	link, err := server.NewLink()
 	must(err)
-	m, err := Open(ctx, znodes.ZooKeeperStorage, zkmember.Options{
-		ZooKeeper: zksession.Options{Connect: link.Addr(), SessionTimeout: time.Minute},
-		Group:     "g", ConsumerID: "g_a", Rule: assign.Rule{Strategy: assign.Range},
-		Events: group.Events{Wake: func() {}, Report: func(error) {}}, OnExpiry: func() {},
+	opts := Options{
+		Group: "g", ConsumerID: "g_a", Storage: znodes.ZooKeeperStorage,
+		ZooKeeper: zksession.Options{Connect: link.Addr(), SessionTimeout: time.Minute}, Events: group.Events{Wake: func() {}, Report: func(error) {}},
+	}
+	m, err := open(ctx, opts, func(hooks Hooks) (Sides, error) {
+		member, err := zkmember.Open(ctx, zkmember.Options{
+			ZooKeeper: opts.ZooKeeper, Group: opts.Group, ConsumerID: opts.ConsumerID, Features: hooks.Features,
+			Rule: assign.Rule{Strategy: assign.Range}, Events: opts.Events, OnExpiry: func() {},
+		})
+		return Sides{ZooKeeper: member}, err
 	})
 	must(err)
-	defer func() { must(m.zk.Close(ctx)) }()
+	defer func() { must(m.Close(ctx)) }()
 	must(m.Join(ctx, group.Subscription{Pattern: group.Static, Streams: map[string]int{"t": 1}}))
 	claim := func(partition int32) int {
 		_, err := m.Reconcile(ctx)
@@ -48,7 +54,7 @@ func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 		t.Fatal("a claim was refused before the switch")
 	}
 
-	session, err := m.Session(ctx)
+	session, err := m.sides.ZooKeeper.Session(ctx)
 	must(err)
 	g, marker := Group{ID: "g", ZK: session}, znodes.Marker{Phase: znodes.LeavingZooKeeper, Storage: znodes.ZooKeeperStorage}
 	must(g.write(ctx, znodes.StoredMarker{}, marker))
@@ -65,7 +71,7 @@ func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 	marker.Phase = znodes.InZooKeeper
 	must(g.write(ctx, leaving, marker))
 	tp := kafka.TopicPartition{Topic: "t"}
-	for _, err := range []error{g.writeZooKeeper(ctx, leaving, offsets{tp: 1}), g.writeKafka(ctx, leaving, entries{tp: {Offset: 1}})} {
+	for _, err := range []error{g.writeZooKeeper(ctx, leaving, positions{tp: {Offset: 1}}), g.writeKafka(ctx, leaving, positions{tp: {Offset: 1}})} {
 		if !errors.Is(err, errOvertaken) {
 			t.Errorf("a late copier got %v", err)
 		}

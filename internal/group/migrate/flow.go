@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/admin/groupcheck"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -32,68 +30,62 @@ func (g Group) awaitFlow(ctx context.Context, to znodes.Phase, expected []string
 	if to == znodes.InZooKeeper {
 		read = g.flowInZooKeeper
 	}
-	held := errors.New("no member has joined; see their logs")
+	obstacle := errors.New("no member has joined; see their logs")
 	for began := time.Now(); ; {
 		f, err := read(ctx)
-		patient := time.Since(began) < stragglers
+		early := time.Since(began) < stragglers
 		missing := slices.ContainsFunc(expected, func(id string) bool { return !slices.Contains(f.members, id) })
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			held = err
+			obstacle = err
 		case len(f.members) == 0:
-			if len(expected) == 0 && !patient {
+			if len(expected) == 0 && !early {
 				return Outcome{}, nil
 			}
 		case f.lacking != "":
-			held = errors.New(f.lacking)
-		case !missing || !patient:
+			obstacle = errors.New(f.lacking)
+		case !missing || !early:
 			return Outcome{Members: len(f.members), Partitions: f.partitions}, nil
 		}
 		if g.ZK.Err() != nil || !retry.Sleep(ctx, commandPause) {
-			return Outcome{}, errors.Join(fmt.Errorf("the group has reached the phase %s, but its partitions do not all flow: %w", to, held), ctx.Err())
+			return Outcome{}, errors.Join(fmt.Errorf("the group has reached the phase %s, but its partitions do not all flow: %w", to, obstacle), ctx.Err())
 		}
 	}
 }
 
 func (g Group) flowInKafka(ctx context.Context) (f flow, err error) {
-	d, err := kafkamember.Describe(ctx, g.Brokers, string(g.ID))
+	members, rebalancing, err := g.coordinatorMembers(ctx)
 	var topics []string
 	owned := map[kafka.TopicPartition]bool{}
-	for _, m := range d.Members {
-		f.members, topics = append(f.members, consumerID(m)), append(topics, m.Topics...)
-		for _, tp := range m.Partitions {
+	for _, m := range members {
+		f.members, topics = append(f.members, m.consumerID), append(topics, m.topics...)
+		for _, tp := range m.partitions {
 			owned[tp] = true
 		}
 	}
-	if f.partitions = len(owned); d.State != kafkamember.Stable {
+	if f.partitions = len(owned); rebalancing {
 		f.lacking = "the group is rebalancing"
 	}
-	if err != nil || f.lacking != "" || len(topics) == 0 {
+	if err != nil || rebalancing {
 		return f, err
 	}
-	meta, err := g.Brokers.Metadata(ctx, slices.Compact(slices.Sorted(slices.Values(topics))))
-	if err != nil {
-		return f, err
+	partitions, err := g.partitionsOf(ctx, topics)
+	if i := slices.IndexFunc(partitions, func(tp kafka.TopicPartition) bool { return !owned[tp] }); i >= 0 {
+		f.lacking = fmt.Sprintf("%v has no owner", partitions[i])
 	}
-	for topic, partitions := range meta.Partitions {
-		for _, p := range partitions {
-			if tp := (kafka.TopicPartition{Topic: topic, Partition: p}); !owned[tp] {
-				f.lacking = fmt.Sprintf("%v has no owner", tp)
-			}
-		}
-	}
-	return f, nil
+	return f, err
 }
 
+// flowInZooKeeper passes over nodes of topics that no member subscribes to.
 func (g Group) flowInZooKeeper(ctx context.Context) (f flow, err error) {
-	snap, err := groupcheck.Load(ctx, g.ZK, g.ID)
-	f.partitions = len(snap.Owners)
-	for _, m := range snap.Members {
+	z, err := g.readZooKeeperGroup(ctx)
+	f.partitions = len(z.partitions)
+	for _, m := range z.members {
 		f.members = append(f.members, m.ID)
 	}
-	if verdict := groupcheck.Check(snap, ""); !verdict.OK && len(verdict.Findings) > 0 {
-		f.lacking = verdict.Findings[0].Message
+	if i := slices.IndexFunc(z.partitions, func(tp kafka.TopicPartition) bool { return z.owners[tp].session == 0 }); i >= 0 {
+		f.lacking = fmt.Sprintf("%v has no owner", z.partitions[i])
 	}
 	return f, err
 }

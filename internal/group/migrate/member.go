@@ -5,59 +5,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"sync"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
-	"github.com/zkconsumer/zkconsumer/internal/group/zkmember"
-	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
 const (
 	// An old file has no session.timeout.ms, so ZooKeeper's serves, within the
 	// limits that every release of the broker allows by default.
 	minSession, maxSession = 6 * time.Second, 30 * time.Second
-	maxHeartbeat           = time.Second
-	// arrival is how long the others may take to join after a switch.
+	heartbeatInterval      = time.Second
+	// arrival is how long members may take to join the new side.
 	arrival = 10 * time.Second
 )
 
-// Sides is what a Member needs beside its ZooKeeper membership.
-type Sides struct {
-	Cluster *broker.Cluster
-	// ZooKeeperStore serves under ZooKeeper membership, wherever it keeps offsets.
-	ZooKeeperStore group.Store
-	Coordinator    kafkamember.Options
-	// KafkaStore returns the store for a member under the coordinator, or for nil.
-	KafkaStore func(kafkaoffsets.Member) group.Store
-}
-
 // Member is a group.Membership and a group.Store that follow the marker.
 type Member struct {
-	opts     zkmember.Options // with the connector's own Events
-	zk       *zkmember.Member
+	opts     Options
 	sides    Sides
-	nudged   chan struct{} // makes follow look again
+	reread   retry.Signal // makes follow read the marker again
 	stop     context.CancelFunc
 	follower sync.WaitGroup
 
-	mu      sync.Mutex // guards the next five; only the connector's loop writes the last three
-	view    view
-	doubted bool // Kafka has shown that view is out of date, and ZooKeeper is out of reach
-	side    side
-	kafka   *kafkamember.Member // on kafkaSide
-	store   group.Store         // on kafkaSide
+	mu      sync.Mutex // guards the next three
+	marker  markerReading
+	recheck bool // Kafka has shown that marker is out of date, and ZooKeeper is out of reach
+	present presence
 
-	// Only the connector's loop touches the rest.
-	sub   group.Subscription
-	held  int  // claims that are not released
-	moved bool // the member has left a side since it subscribed
+	// Only the connector's loop touches the rest, and only it changes present.
+	sub          group.Subscription
+	claims       int  // those that are not released
+	withdrawn    bool // until the next Join
+	changedSides bool // since the member subscribed
+}
+
+// presence is the side that a member is on. The zero value is neither.
+type presence struct {
+	side       side
+	membership group.Membership
+	store      group.Store
 }
 
 var (
@@ -65,216 +56,206 @@ var (
 	_ group.Store      = (*Member)(nil)
 )
 
-// Open connects to ZooKeeper and reads the marker. Start must follow before any
-// call but Session and Close.
-func Open(ctx context.Context, storage znodes.Storage, opts zkmember.Options) (*Member, error) {
-	m := &Member{opts: opts, nudged: make(chan struct{}, 1), stop: func() {}}
-	opts.Features = []string{feature, storageFeature + string(storage)}
-	opts.ZooKeeper.OnEvent = m.onEvent
-	opts.Reword = m.rewordSession
-	opts.OnExpiry = func() {
-		if m.current() != kafkaSide {
-			m.opts.OnExpiry()
-		}
-	}
-	var err error
-	if m.zk, err = zkmember.Open(ctx, opts); err != nil {
+// Open builds the sides, reads the marker and begins to follow it. If it fails
+// after that, it closes the ZooKeeper membership.
+func Open(ctx context.Context, opts Options, build func(Hooks) (Sides, error)) (*Member, error) {
+	m, err := open(ctx, opts, build)
+	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(opts.ZooKeeper.ConnectTimeout, minSession))
-	defer cancel()
-	for {
-		if _, _, err = m.look(ctx); err == nil {
-			return m, nil
-		}
-		if !errors.Is(err, zksession.ErrEnded) {
-			return nil, errors.Join(fmt.Errorf("read %s: %w", opts.Group.Marker(), err), m.zk.Close(ctx))
-		}
-	}
-}
-
-// Start begins to follow the marker. The cluster must stay open until Close.
-func (m *Member) Start(sides Sides) {
-	opts := &sides.Coordinator
-	opts.SessionTimeout = min(max(m.opts.ZooKeeper.SessionTimeout, minSession), maxSession)
-	opts.HeartbeatInterval, opts.FastHeartbeatFor = maxHeartbeat, arrival
-	opts.UserData = []byte(feature + " " + m.opts.ConsumerID)
-	m.sides = sides
 	var life context.Context
 	life, m.stop = context.WithCancel(context.Background())
 	m.follower.Go(func() { m.follow(life) })
+	return m, nil
 }
 
-// Session returns the present ZooKeeper session, waiting for one if need be.
-func (m *Member) Session(ctx context.Context) (*zksession.Session, error) { return m.zk.Session(ctx) }
-
-func (m *Member) current() side {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.side
-}
-
-// wanted returns the side that the member should be on, and why.
-func (m *Member) wanted() (side, view) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.doubted || m.view.unknown != nil {
-		return neither, m.view
+func open(ctx context.Context, opts Options, build func(Hooks) (Sides, error)) (m *Member, err error) {
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	m = &Member{opts: opts, reread: retry.NewSignal(), stop: func() {}}
+	m.sides, err = build(Hooks{
+		Features:         []string{feature, storageFeature + string(opts.Storage)},
+		OnEvent:          m.onEvent,
+		UnderCoordinator: func() bool { return m.now().side == kafkaSide },
+		Reword:           m.reword,
+		Sealed:           func() bool { _, marker := m.wanted(); return marker.Exists },
+	})
+	if err != nil {
+		return nil, err
 	}
-	return sideOf(m.view.Phase), m.view
+	ctx, cancel := retry.WithSilenceTimeout(ctx, cmp.Or(opts.ZooKeeper.ConnectTimeout, minSession))
+	defer cancel()
+	for {
+		if _, _, err = m.readMarker(ctx); err == nil {
+			return m, nil
+		}
+		if !errors.Is(err, zksession.ErrEnded) {
+			return nil, errors.Join(fmt.Errorf("read %s: %w", opts.Group.Marker(), err), m.sides.ZooKeeper.Close(ctx))
+		}
+	}
 }
 
-func (m *Member) setSide(s side, member *kafkamember.Member, store group.Store) {
+func (m *Member) now() presence {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.side, m.kafka, m.store = s, member, store
+	return m.present
 }
 
-// membership is the side that the member is on, or nil.
-func (m *Member) membership() group.Membership {
+func (m *Member) setPresence(p presence) {
+	m.mu.Lock()
+	m.present = p
+	m.mu.Unlock()
+	m.reread.Send() // the last to leave takes the next step at once
+}
+
+// wanted returns the side that the group is on, and the reading that says so.
+func (m *Member) wanted() (side, markerReading) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch m.side {
-	case zooKeeperSide:
-		return m.zk
-	case kafkaSide:
-		return m.kafka
+	if m.recheck || m.marker.unknown != nil {
+		return neither, m.marker
+	}
+	return sideOf(m.marker.Phase), m.marker
+}
+
+// changeSides leaves and enters sides until the member must drain, serve or
+// wait. With await, entering the coordinator's group waits for an assignment.
+func (m *Member) changeSides(ctx context.Context, await bool) (action memberAction, entered bool, err error) {
+	want, marker := m.wanted()
+	if m.withdrawn {
+		want = neither
+	}
+	for err == nil {
+		switch action = (memberState{m.present.side, m.claims}).next(want); action {
+		case leave:
+			m.changedSides = m.changedSides || !m.withdrawn
+			err = m.leave(ctx)
+		case enter:
+			entered, err = true, m.enter(ctx, want, marker, await)
+		default:
+			return action, entered, nil
+		}
+	}
+	return wait, false, err
+}
+
+func (m *Member) enter(ctx context.Context, s side, marker markerReading, await bool) error {
+	if s == zooKeeperSide {
+		err := m.sides.ZooKeeper.Join(ctx, m.sub)
+		if err == nil {
+			m.setPresence(presence{s, m.sides.ZooKeeper, m.sides.Store})
+		}
+		return err
+	}
+	membership, store := m.sides.NewCoordinator(CoordinatorOptions{
+		SessionTimeout:    min(max(m.opts.ZooKeeper.SessionTimeout, minSession), maxSession),
+		HeartbeatInterval: heartbeatInterval,
+		FastHeartbeatFor:  arrival,
+		UserData:          userData(m.opts.ConsumerID),
+		Baseline:          marker.Baseline,
+	})
+	m.setPresence(presence{s, membership, store})
+	join := membership.Start
+	if await {
+		join = membership.Join
+	}
+	if err := join(ctx, m.sub); err != nil {
+		defer m.setPresence(presence{})
+		return errors.Join(err, membership.Close(context.WithoutCancel(ctx)))
 	}
 	return nil
+}
+
+func (m *Member) leave(ctx context.Context) error {
+	if m.present.side == zooKeeperSide {
+		err := m.sides.ZooKeeper.Leave(ctx)
+		if err == nil {
+			m.setPresence(presence{})
+		}
+		return err
+	}
+	defer m.setPresence(presence{}) // without a goodbye, the session's expiry does the job
+	return m.present.membership.Close(ctx)
 }
 
 // Join enters the side that the marker names. Between sides it only notes the
 // subscription.
 func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
-	m.moved = m.moved && sub.Pattern == m.sub.Pattern && maps.Equal(sub.Streams, m.sub.Streams)
-	m.sub = sub
-	want, v := m.wanted()
-	if m.side != want && m.side != neither && m.held == 0 { // the group moved while this member was withdrawn
-		if err := m.leave(ctx); err != nil {
-			return err
-		}
-	}
-	if present := m.membership(); present != nil {
-		return present.Join(ctx, sub)
-	}
-	return m.enter(ctx, want, v, (*kafkamember.Member).Join)
-}
-
-func (m *Member) enter(ctx context.Context, s side, v view, join func(*kafkamember.Member, context.Context, group.Subscription) error) error {
-	switch s {
-	case zooKeeperSide:
-		if err := m.zk.Join(ctx, m.sub); err != nil {
-			return err
-		}
-		m.setSide(s, nil, nil)
-	case kafkaSide:
-		opts := m.sides.Coordinator
-		opts.Baseline = v.Baseline
-		member := kafkamember.New(m.sides.Cluster, opts, m.opts.Events)
-		m.setSide(s, member, m.sides.KafkaStore(member))
-		if err := join(member, ctx, m.sub); err != nil {
-			return errors.Join(err, m.leave(context.WithoutCancel(ctx)))
-		}
-	}
-	return nil
-}
-
-// leave needs every claim released.
-func (m *Member) leave(ctx context.Context) error {
-	defer m.nudge()
-	if m.side == zooKeeperSide {
-		err := m.zk.Leave(ctx)
-		if err == nil {
-			m.setSide(neither, nil, nil)
-		}
+	m.changedSides = m.changedSides && sub.Pattern == m.sub.Pattern && maps.Equal(sub.Streams, m.sub.Streams)
+	m.sub, m.withdrawn = sub, false
+	action, entered, err := m.changeSides(ctx, true)
+	if entered || action == wait {
 		return err
 	}
-	defer m.setSide(neither, nil, nil) // without a goodbye, the session's expiry does the job
-	return m.kafka.Close(ctx)
+	return m.present.membership.Join(ctx, sub)
 }
 
-// Reconcile gives an empty target while the member holds anything on a side that the group is
-// leaving. Then the member changes sides.
+// Reconcile gives an empty target while the member has claims on a side that
+// the group is leaving. Once they are released, the member changes sides.
 func (m *Member) Reconcile(ctx context.Context) (group.Target, error) {
-	nothing := group.Target{Pending: true, ReleaseTimeout: m.opts.ReleaseTimeout}
-	want, v := m.wanted()
-	if m.side != want && m.side != neither {
-		if m.held > 0 {
-			return nothing, nil
-		}
-		m.moved = true
-		if err := m.leave(ctx); err != nil {
-			return nothing, err
-		}
+	action, _, err := m.changeSides(ctx, false)
+	if err == nil && m.present.side != zooKeeperSide {
+		err = m.sides.ZooKeeper.Leave(ctx) // drops the session's events
 	}
-	if m.side != zooKeeperSide {
-		if err := m.zk.Leave(ctx); err != nil { // lets it drop the events of its session
-			return nothing, err
-		}
+	if err != nil || action != serve {
+		return group.Target{Pending: true, ReleaseTimeout: m.opts.ReleaseTimeout}, err
 	}
-	if m.side != want {
-		if err := m.enter(ctx, want, v, (*kafkamember.Member).Start); err != nil {
-			return nothing, err
-		}
-	}
-	if want == neither {
-		return nothing, nil
-	}
-	return m.membership().Reconcile(ctx)
+	return m.present.membership.Reconcile(ctx)
 }
 
 // Claim takes partitions on the present side. ZooKeeper refuses them if the
 // marker has changed since this member read it.
-func (m *Member) Claim(ctx context.Context, shares group.Assignment) (claims []*group.Claim, err error) {
-	want, v := m.wanted()
+func (m *Member) Claim(ctx context.Context, assignment group.Assignment) (claims []*group.Claim, err error) {
+	want, marker := m.wanted()
 	switch {
-	case want != m.side:
+	case want != m.present.side:
 	case want == zooKeeperSide:
-		claims, err = m.zk.ClaimIf(ctx, shares, zksession.CheckOp(m.opts.Group.Root(), v.fence))
+		claims, err = m.sides.ZooKeeper.ClaimIf(ctx, assignment, zksession.CheckOp(m.opts.Group.Root(), marker.groupVersion))
 	case want == kafkaSide:
-		claims, err = m.kafka.Claim(ctx, shares)
-		if errors.Is(err, kafkaoffsets.ErrSealed) {
-			m.doubt()
+		if claims, err = m.present.membership.Claim(ctx, assignment); errors.Is(err, errSealed) {
+			m.foundSeal()
 		}
 	}
 	for _, claim := range claims {
-		claim.Added = claim.Added || added(v.Marker, claim.TopicPartition, m.moved)
+		claim.Added = claim.Added || added(marker.Marker, claim.TopicPartition, m.changedSides)
 	}
-	m.held += len(claims)
+	m.claims += len(claims)
 	return claims, err
 }
 
 // Release gives claims up on the present side, which they all belong to.
 func (m *Member) Release(ctx context.Context, claims []*group.Claim) error {
-	m.held -= len(claims)
-	if present := m.membership(); present != nil {
-		return present.Release(ctx, claims)
+	if m.claims = max(m.claims-len(claims), 0); m.present.side == neither {
+		return nil
 	}
-	return nil
+	return m.present.membership.Release(ctx, claims)
 }
 
-// Withdraw leaves the group on the present side, until the next Join.
+// Withdraw leaves the present side, and enters none until the next Join. The
+// member still follows the marker, and helps a migration along.
 func (m *Member) Withdraw(ctx context.Context) error {
-	m.held = 0
-	if present := m.membership(); present != nil {
-		return present.Withdraw(ctx)
+	m.withdrawn, m.claims = true, 0
+	if m.present.side == zooKeeperSide { // Leave would not free the claims that are left
+		if err := m.sides.ZooKeeper.Withdraw(ctx); err != nil {
+			return err
+		}
 	}
-	return nil
+	_, _, err := m.changeSides(ctx, false)
+	return err
 }
 
 // Partitions asks ZooKeeper only while the group depends on it anyway.
 func (m *Member) Partitions(ctx context.Context, topic string) ([]int32, error) {
-	if _, v := m.wanted(); v.Phase.Switched() {
+	if _, marker := m.wanted(); marker.Phase.Switched() {
 		return m.sides.Cluster.Partitions(ctx, topic)
 	}
-	return m.zk.Partitions(ctx, topic)
+	return m.sides.ZooKeeper.Partitions(ctx, topic)
 }
 
 // MemberID is the coordinator's name for the member while it has one, and
 // otherwise the consumer id.
 func (m *Member) MemberID() string {
-	if present := m.membership(); present != nil {
-		return cmp.Or(present.MemberID(), m.opts.ConsumerID)
+	if p := m.now(); p.side != neither {
+		return cmp.Or(p.membership.MemberID(), m.opts.ConsumerID)
 	}
 	return m.opts.ConsumerID
 }
@@ -282,54 +263,10 @@ func (m *Member) MemberID() string {
 // Close leaves whichever side the member is on.
 func (m *Member) Close(ctx context.Context) (err error) {
 	m.stop()
-	if m.side == kafkaSide {
-		err = m.kafka.Close(ctx)
+	if p := m.now(); p.side == kafkaSide {
+		err = p.membership.Close(ctx)
 	}
 	m.follower.Wait()
-	return errors.Join(err, m.zk.Close(ctx))
-}
-
-// offsetStore is the present side's store or, between sides, the one that counts.
-// A claim of an earlier side is lost, so any store refuses it.
-func (m *Member) offsetStore() group.Store {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch {
-	case m.side == kafkaSide:
-		return m.store
-	case m.side == neither && m.view.Phase.Switched():
-		return m.sides.KafkaStore(nil)
-	}
-	return m.sides.ZooKeeperStore
-}
-
-// Read returns stored offsets. Here or in Claim, a member that is cut off from
-// ZooKeeper learns of a rollback.
-func (m *Member) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
-	m.mu.Lock()
-	doubted := m.doubted
-	m.mu.Unlock()
-	if doubted {
-		return group.Unread(partitions, kafkaoffsets.ErrSealed)
-	}
-	stored := m.offsetStore().Read(ctx, partitions)
-	if _, err := group.Offsets(stored); errors.Is(err, kafkaoffsets.ErrSealed) {
-		m.doubt()
-	}
-	return stored
-}
-
-// Commit writes to the present side's store.
-func (m *Member) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
-	return m.offsetStore().Commit(ctx, offsets)
-}
-
-// Expires reports whether the present side's offsets do.
-func (m *Member) Expires() bool { return m.offsetStore().Expires() }
-
-// Sealed reports whether commits to Kafka under ZooKeeper membership must keep
-// up the seal of a rollback.
-func (m *Member) Sealed() bool {
-	_, v := m.wanted()
-	return v.Exists
+	m.opts.Events.Problems.Replace(problemKey, nil)
+	return errors.Join(err, m.sides.ZooKeeper.Close(ctx))
 }

@@ -3,77 +3,75 @@ package migrate
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"math"
 	"slices"
-	"strings"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/zkconsumer/zkconsumer/internal/admin/groupcheck"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// Support is what every live broker can do.
-type Support struct {
-	Offsets     bool `json:"offsets"`     // from 0.8.2
-	Coordinator bool `json:"coordinator"` // from 0.9
-}
+// Once the members have left their side, nobody reads until the move is over. So
+// all that could hold it up is checked here, while they still read.
 
-func (g Group) support(ctx context.Context) (Support, error) {
-	meta, err := g.Brokers.Metadata(ctx, []string{})
-	if err != nil {
-		return Support{}, err
-	}
-	all := Support{Offsets: len(meta.Brokers) > 0, Coordinator: len(meta.Brokers) > 0}
-	for _, node := range meta.Brokers {
-		err := g.Brokers.Call(ctx, node.Addr, func(conn *broker.Conn) error {
-			_, offsets := conn.Max(kmsg.FindCoordinator.Int16())
-			_, groups := conn.Max(kmsg.JoinGroup.Int16())
-			all = Support{Offsets: all.Offsets && offsets, Coordinator: all.Coordinator && groups}
-			return nil
-		})
-		if err != nil {
-			return Support{}, fmt.Errorf("broker %d: %w", node.ID, err)
-		}
-	}
-	return all, nil
-}
+var errNoMembers = errors.New("has no members in ZooKeeper")
 
-// planSwitch checks all that can be checked while the members still read.
-func (g Group) planSwitch(ctx context.Context, old znodes.Marker) (next znodes.Marker, ids []string, err error) {
-	members, err := znodes.Members(ctx, g.ZK, g.ID)
+// prepareSwitch completes the marker that begins a switch, and returns the members' ids.
+func (g Group) prepareSwitch(ctx context.Context, next *znodes.Marker) (ids []string, err error) {
+	z, err := g.readZooKeeperGroup(ctx)
 	if err != nil {
-		return next, nil, err
+		return nil, err
 	}
-	if len(members) == 0 {
-		return next, nil, refuse("the group '%s' has no members in ZooKeeper; start them, or use copy-offsets for a stopped group", g.ID)
+	if len(z.members) == 0 {
+		return nil, refuse("the group '%s' %w; start them, or use copy-offsets for a stopped group", g.ID, errNoMembers)
 	}
-	next = znodes.Marker{Phase: znodes.LeavingZooKeeper, Storage: storageOf(members[0])}
-	if obstacle := switchObstacle(members, next.Storage); obstacle != "" {
-		return next, nil, refuse("%s", obstacle)
+	next.Storage = storageOf(z.members[0])
+	if obstacle := switchObstacle(z.members, next.Storage); obstacle != "" {
+		return nil, refuse("%s", obstacle)
+	}
+	if err := g.checkOwners(ctx, z); err != nil {
+		return nil, err
 	}
 	if err := g.checkCoordinator(ctx); err != nil {
-		return next, nil, err
+		return nil, err
 	}
-	if next.Baseline, err = g.zooKeeperBaseline(ctx); err != nil {
-		return next, nil, err
+	baseline, err := g.zooKeeperBaseline(ctx, z)
+	if err != nil {
+		return nil, err
 	}
-	next.Baseline = lowest(old.Baseline, next.Baseline)
+	next.Baseline = lowest(next.Baseline, baseline)
 	_, damage, err := g.readStores(ctx, next.Baseline)
-	if damage != nil && next.Storage != znodes.KafkaStorage {
+	if err == nil && damage != nil && next.Storage != znodes.KafkaStorage {
 		err = refuse("mend these offsets first: %w", damage)
 	}
-	for _, m := range members {
+	for _, m := range z.members {
 		ids = append(ids, m.ID)
 	}
-	return next, ids, err
+	return ids, err
+}
+
+// checkOwners refuses an owner that is alive and no member, because the switch
+// would wait for it.
+func (g Group) checkOwners(ctx context.Context, z zooKeeperGroup) error {
+	known := map[int64]bool{0: true}
+	for _, m := range z.members {
+		known[m.Session] = true
+	}
+	for _, tp := range kafka.Sorted(z.owners) {
+		o := z.owners[tp]
+		if known[o.session] {
+			continue
+		}
+		// It may be a member that has just left.
+		found, stat, err := g.ZK.Exists(ctx, g.ID.Owner(tp))
+		if err != nil {
+			return err
+		}
+		if found && stat.EphemeralOwner == o.session {
+			return refuse("%q owns %v, but is not registered as a member and would not follow; stop it", o.thread, tp)
+		}
+	}
+	return nil
 }
 
 // checkCoordinator also makes the brokers create their offsets topic, which
@@ -96,83 +94,68 @@ func (g Group) checkCoordinator(ctx context.Context) error {
 	return err
 }
 
-// zooKeeperBaseline counts, for each subscribed topic, the partitions that are
-// older than its first claim, first offset and oldest reader, as a claim does.
-func (g Group) zooKeeperBaseline(ctx context.Context) (map[string]int32, error) {
-	snap, err := groupcheck.Load(ctx, g.ZK, g.ID)
+// ExpiryWarning says what a switched group has to fear that one in ZooKeeper has not.
+func (g Group) ExpiryWarning(ctx context.Context) string {
+	limit := "by default 1440 before Kafka 2.0"
+	if minutes := g.offsetsRetention(ctx); minutes != "" {
+		limit = minutes + " on these brokers"
+	}
+	return "Kafka deletes the offsets of a group that is stopped for longer than offsets.retention.minutes (" + limit + "). " +
+		"Members with zookeeper.connect then read from the beginning, and report it. Members without it cannot tell the group from a new one: " +
+		"give them auto.offset.reset=earliest, or they will skip the backlog"
+}
+
+// prepareRollback completes the marker that begins a rollback, and returns the
+// members' consumer ids.
+func (g Group) prepareRollback(ctx context.Context, next *znodes.Marker) (ids []string, err error) {
+	members, err := g.settledMembers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var paths []string
-	readers := map[string][]string{}
-	for _, m := range snap.Members {
-		paths = append(paths, g.ID.Member(m.ID))
-		for topic := range m.Streams {
-			readers[topic] = append(readers[topic], g.ID.Member(m.ID))
-		}
+	if obstacle := rollbackObstacle(members); obstacle != "" {
+		return nil, refuse("%s, so it cannot follow", obstacle)
 	}
-	for topic := range readers {
-		paths = append(paths, g.ID.TopicEpochs(topic), g.ID.TopicOffsets(topic))
-		for _, p := range snap.Partitions[topic] {
-			paths = append(paths, znodes.PartitionStatePath(kafka.TopicPartition{Topic: topic, Partition: p}))
-		}
+	var topics []string
+	for _, m := range members {
+		next.Baseline = lowest(next.Baseline, m.baseline)
+		ids, topics = append(ids, m.consumerID), append(topics, m.topics...)
 	}
-	created := map[string]int64{}
-	for i, node := range g.ZK.ExistsAll(ctx, paths) {
-		created[paths[i]] = node.Stat.Czxid
-		if errors.Is(node.Err, zksession.ErrNoNode) {
-			created[paths[i]] = math.MaxInt64
-		} else if node.Err != nil {
-			return nil, node.Err
-		}
+	if err := g.checkLeftovers(ctx, topics); err != nil {
+		return nil, err
 	}
-	baseline := map[string]int32{}
-	for topic, members := range readers {
-		since := min(created[g.ID.TopicEpochs(topic)], created[g.ID.TopicOffsets(topic)])
-		for _, path := range members {
-			since = min(since, created[path])
-		}
-		baseline[topic] = 0
-		for _, p := range snap.Partitions[topic] {
-			if created[znodes.PartitionStatePath(kafka.TopicPartition{Topic: topic, Partition: p})] < since {
-				baseline[topic] = p + 1
-			}
-		}
-	}
-	return baseline, nil
+	_, _, err = g.readStores(ctx, next.Baseline) // a damaged offset node is written over
+	return slices.Compact(ids), err
 }
 
-func (g Group) planRollback(ctx context.Context, old znodes.Marker) (next znodes.Marker, ids []string, err error) {
-	d, err := g.settledInKafka(ctx)
+// checkLeftovers refuses persistent nodes that would keep the members from some
+// partitions of these topics, once they are back in ZooKeeper.
+func (g Group) checkLeftovers(ctx context.Context, topics []string) error {
+	z, err := g.readZooKeeperGroup(ctx)
 	if err != nil {
-		return next, nil, err
+		return err
 	}
-	if obstacle := rollbackObstacle(d); obstacle != "" {
-		return next, nil, refuse("%s, so it cannot follow", obstacle)
+	for _, topic := range topics {
+		if i := slices.IndexFunc(z.readers[topic], func(m znodes.Member) bool { return m.Session == 0 }); i >= 0 {
+			return refuse("%s", leftoverRegistration(z.readers[topic][i]))
+		}
 	}
-	next = znodes.Marker{Phase: znodes.LeavingKafka, Storage: old.Storage, Baseline: maps.Clone(old.Baseline)}
-	for _, m := range d.Members {
-		next.Baseline = lowest(next.Baseline, m.Baseline)
-		ids = append(ids, consumerID(m))
+	for _, tp := range kafka.Sorted(z.owners) {
+		if z.owners[tp].session == 0 && slices.Contains(topics, tp.Topic) {
+			return refuse("the owner node %s belongs to no session, and must be deleted", g.ID.Owner(tp))
+		}
 	}
-	return next, slices.Compact(ids), nil
+	return nil
 }
 
-// settledInKafka waits out a rebalance, during which members are only names.
-func (g Group) settledInKafka(ctx context.Context) (kafkamember.Description, error) {
+// settledMembers waits out a rebalance, during which members are only names.
+func (g Group) settledMembers(ctx context.Context) ([]coordinatorMember, error) {
 	for {
-		d, err := kafkamember.Describe(ctx, g.Brokers, string(g.ID))
-		if err != nil || d.State == kafkamember.Stable || len(d.Members) == 0 {
-			return d, err
+		members, rebalancing, err := g.coordinatorMembers(ctx)
+		if err != nil || !rebalancing {
+			return members, err
 		}
 		if !retry.Sleep(ctx, commandPause) {
-			return d, refuse("the group keeps rebalancing: %w", ctx.Err())
+			return nil, refuse("the group keeps rebalancing: %w", ctx.Err())
 		}
 	}
-}
-
-// consumerID is the name that a member which follows the marker has in ZooKeeper.
-func consumerID(m kafkamember.MemberDescription) string {
-	_, id, _ := strings.Cut(string(m.UserData), " ")
-	return id
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
@@ -57,7 +56,7 @@ type Status struct {
 type observation struct {
 	marker    znodes.Marker
 	zooKeeper []znodes.Member
-	kafka     kafkamember.Description
+	kafka     []coordinatorMember
 	stores    stores
 	damage    error
 	support   Support
@@ -76,13 +75,13 @@ func (g Group) Status(ctx context.Context, flags string) (Status, error) {
 	if o.support, err = g.support(ctx); err != nil {
 		return Status{}, err
 	}
-	if o.kafka, err = kafkamember.Describe(ctx, g.Brokers, string(g.ID)); err != nil {
+	if o.kafka, _, err = g.coordinatorMembers(ctx); err != nil {
 		return Status{}, err
 	}
 	if o.stores, o.damage, err = g.readStores(ctx, m.Baseline); err != nil {
 		return Status{}, err
 	}
-	if len(o.kafka.Members)+len(o.stores.kafka) == 0 {
+	if len(o.kafka)+len(o.stores.kafka) == 0 {
 		err = znodes.RequireGroup(ctx, g.ZK, g.ID)
 	}
 	return o.status(g.ID, flags), err
@@ -106,8 +105,19 @@ func (o observation) status(id znodes.Group, flags string) Status {
 	if o.marker.Reason != "" {
 		s.Notes = append(s.Notes, o.marker.Reason)
 	}
+	if expired := o.expired(); len(expired) > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("Kafka has dropped the offsets of %s, as it does after offsets.retention.minutes or when a topic is deleted", kafka.Brief(expired)))
+	}
 	s.Next = o.next(s, func(command string) string { return "zkconsumer migrate " + command + " " + flags })
 	return s
+}
+
+// expired lists the partitions of a switched group whose offsets Kafka no longer has.
+func (o observation) expired() []kafka.TopicPartition {
+	if o.marker.Phase != znodes.InKafka {
+		return nil
+	}
+	return o.stores.expired()
 }
 
 func (o observation) members() []MemberStatus {
@@ -121,34 +131,21 @@ func (o observation) members() []MemberStatus {
 		}
 		members = append(members, MemberStatus{m.ID, znodes.InZooKeeper, kind, storageOf(m) != ""})
 	}
-	for _, m := range o.kafka.Members {
-		kind := OtherClient
-		if m.Ours {
-			kind = Ours
-		} else if o.kafka.State != kafkamember.Stable {
-			kind = UnknownKind
-		}
-		members = append(members, MemberStatus{m.ID, znodes.InKafka, kind, follows(m)})
+	for _, m := range o.kafka {
+		members = append(members, MemberStatus{m.id, znodes.InKafka, m.kind, m.follows})
 	}
 	return members
 }
 
 func (o observation) offsets() OffsetStatus {
-	s := OffsetStatus{InUse: o.marker.Storage}
-	for _, m := range o.zooKeeper {
-		if storage := storageOf(m); storage != "" {
-			s.InUse = storage
-		}
-	}
-	if o.marker.Phase.Switched() || len(o.zooKeeper) == 0 && len(o.kafka.Members) > 0 {
-		s.InUse = znodes.KafkaStorage
-	}
+	evidence := Evidence{Marker: o.marker, Declared: DeclaredBy(o.zooKeeper), OnlyUnderCoordinator: len(o.zooKeeper) == 0 && len(o.kafka) > 0}
+	s := OffsetStatus{InUse: evidence.InUse()}
 	for _, tp := range o.stores.partitions {
-		inZooKeeper, inKafka := o.stores.get(tp)
-		if inZooKeeper != kafkaoffsets.None {
+		inZooKeeper, inKafka := o.stores.zooKeeper.get(tp).Offset, o.stores.kafka.get(tp).Offset
+		if inZooKeeper != none {
 			s.ZooKeeper++
 		}
-		if inKafka != kafkaoffsets.None {
+		if inKafka != none {
 			s.Kafka++
 		}
 		if inZooKeeper != inKafka {
@@ -163,7 +160,7 @@ func (o observation) next(s Status, command func(string) string) string {
 	if len(o.zooKeeper) > 0 {
 		obstacle = switchObstacle(o.zooKeeper, storageOf(o.zooKeeper[0]))
 	}
-	sealed := kafkaoffsets.Sealed(o.stores.kafka)
+	sealed := len(o.stores.sealed) > 0
 	following := len(s.Members) == 0
 	for _, m := range s.Members {
 		following = following || m.Follows || m.Kind == UnknownKind
@@ -175,9 +172,11 @@ func (o observation) next(s Status, command func(string) string) string {
 		return "finish the switch: " + command("switch")
 	case s.Phase.RollingBack():
 		return "finish the rollback: " + command("rollback")
+	case len(s.Members) == 0 && len(o.expired()) > 0:
+		return "start the members with zookeeper.connect, so that they read from the beginning, or first go back to the offsets of the switch: " + command("rollback")
 	case s.Phase == znodes.InKafka && following:
 		return "in each member's file, replace zookeeper.connect by bootstrap.servers, and restart them one at a time"
-	case len(o.zooKeeper) == 0 && len(o.kafka.Members) > 0, s.Phase == znodes.InKafka:
+	case len(o.zooKeeper) == 0 && len(o.kafka) > 0, s.Phase == znodes.InKafka:
 		return "nothing: no member needs ZooKeeper"
 	case obstacle != "":
 		return "replace members one at a time, until all run zkconsumer with the same offset storage: " + obstacle

@@ -20,7 +20,9 @@ func TestBaselineDatesFromTheFirstClaim(t *testing.T) {
 	}
 	sub := group.Subscription{Pattern: group.Static, Streams: map[string]int{"t": 1}}
 	s.must(s.server.Put(s.ID.Member("g_a"), znodes.EncodeRegistration(sub, time.Now())))
-	if baseline, err := s.zooKeeperBaseline(s.ctx); err != nil || baseline["t"] != 1 {
+	z, err := s.readZooKeeperGroup(s.ctx)
+	s.must(err)
+	if baseline, err := s.zooKeeperBaseline(s.ctx, z); err != nil || baseline["t"] != 1 {
 		t.Errorf("got %v, %v; want 1 partition", baseline, err)
 	}
 }

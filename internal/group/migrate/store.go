@@ -1,0 +1,98 @@
+package migrate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
+)
+
+// evidenceTimeout is how long a silent ZooKeeper may hold up a member that asks
+// whether its group has read a partition before.
+const evidenceTimeout = 3 * time.Second
+
+// store returns the present side's store or, between sides, the one that counts.
+// A claim of an earlier side is lost, so any store refuses it.
+func (m *Member) store() (store group.Store, storage znodes.Storage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case m.present.side == kafkaSide:
+		return m.present.store, znodes.KafkaStorage
+	case m.present.side == neither && m.marker.Phase.Switched():
+		return m.sides.InKafka, znodes.KafkaStorage
+	}
+	return m.sides.Store, m.opts.Storage
+}
+
+// Read returns stored offsets. Here or in Claim, a member that is cut off from
+// ZooKeeper learns of a rollback.
+func (m *Member) Read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
+	m.mu.Lock()
+	recheck := m.recheck
+	m.mu.Unlock()
+	if recheck {
+		return group.Unread(partitions, errSealed)
+	}
+	store, storage := m.store()
+	stored := store.Read(ctx, partitions)
+	if _, err := group.Offsets(stored); errors.Is(err, errSealed) {
+		m.foundSeal()
+	} else if storage == znodes.KafkaStorage {
+		m.markVanished(ctx, stored)
+	}
+	return stored
+}
+
+// markVanished tells offsets that Kafka has expired from those of a new group.
+// ZooKeeper expires nothing, so an offset there shows that the group has read the
+// partition, and a switch leaves one there for each that the group has committed.
+func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartition]group.Stored) {
+	_, marker := m.wanted()
+	var missing []kafka.TopicPartition
+	anyFound, anyVanished := false, false
+	for tp, s := range stored {
+		if anyFound = anyFound || s.Found; s == (group.Stored{}) {
+			missing = append(missing, tp)
+		}
+	}
+	if len(missing) == 0 {
+		return
+	}
+	ctx, cancel := retry.WithSilenceTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	for tp, old := range m.sides.InZooKeeper.Read(ctx, missing) {
+		switch {
+		case old.Found:
+			stored[tp], anyVanished = group.Stored{Vanished: true}, true
+		case old.Err != nil && marker.Phase.Switched():
+			// A switched group reads on without ZooKeeper, and repeats if in doubt.
+			stored[tp] = group.Stored{Vanished: tp.Partition < marker.Baseline[tp.Topic]}
+		case old.Err != nil && ctx.Err() != nil:
+			stored[tp] = old
+		}
+	}
+	if anyVanished && !anyFound && marker.Phase.Switched() {
+		// A stopped group's offsets expire together, so those of topics that it
+		// began to read after the switch have gone too.
+		for _, tp := range missing {
+			stored[tp] = group.Stored{Vanished: true}
+		}
+	}
+}
+
+// Commit writes to the present side's store.
+func (m *Member) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+	store, _ := m.store()
+	return store.Commit(ctx, offsets)
+}
+
+// Expires reports whether the present side's offsets do.
+func (m *Member) Expires() bool {
+	store, _ := m.store()
+	return store.Expires()
+}
