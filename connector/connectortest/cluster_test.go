@@ -85,6 +85,8 @@ func TestMisuseNamesTheCause(t *testing.T) {
 		"could be the coordinator":        func(c cluster) { c.MoveCoordinator() },
 		"the Config is nil":               func(c cluster) { c.Attach(nil) },
 		"neither zookeeper.connect nor":   func(c cluster) { c.Attach(&connector.Config{}) },
+		`roll back group "g"`:             func(c cluster) { c.Rollback("g") },
+		`topic "w" does not exist`:        func(c cluster) { c.DeleteTopic("w") },
 		`switch group "g"`:                func(c cluster) { c.Switch("g") },
 		"waited 1ms for the sky to clear": func(c cluster) { c.WaitFor("the sky to clear", func() bool { return false }) },
 	} {

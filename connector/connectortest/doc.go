@@ -15,14 +15,16 @@
 //		...
 //	}
 //
+// [Cluster.KafkaConfig] is for a group under Kafka's coordinator,
+// [Cluster.Switch] takes a running group there, and [Cluster.Attach] points a
+// file of your own at the cluster. With [InMemory], timeouts take no real time.
+//
 // # What it leaves out
 //
 // It is a test double, and everything is in memory.
 //
-//   - There is no group coordinator, so group.membership=kafka and
-//     offsets.storage=kafka do not work. There are no transactions and no
-//     idempotent producers. The brokers pass for Kafka 1.1, and answer only
-//     ApiVersions, Metadata, Produce, Fetch and ListOffsets.
+//   - The coordinator speaks the classic group protocol, not that of Kafka 4.
+//     There are no transactions.
 //   - Replicas share one log and never lag. There is no retention, compaction,
 //     quota or size limit; topic settings are ignored; no request creates a topic.
 //   - Messages are served uncompressed and one to a batch, however they came.

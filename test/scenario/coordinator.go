@@ -12,12 +12,8 @@ import (
 )
 
 func (s Servers) coordinatorConfig(t *testing.T, group string) (*connector.Config, link) {
-	cfg, clientID := &connector.Config{}, realcluster.Name(t)
-	for key, value := range map[string]string{
-		"bootstrap.servers": s.Bootstrap(), "group.id": group, "client.id": clientID, "heartbeat.interval.ms": "200",
-	} {
-		must(t, cfg.Set(key, value))
-	}
+	cfg, clientID := s.kafkaConfig(t, group), realcluster.Name(t)
+	must(t, cfg.Set("client.id", clientID))
 	l := coordinatorLink{addrs: s.Addrs(), group: group}
 	for _, b := range s.Brokers {
 		proxy := faultproxy.New(t, b.Switch.Target())

@@ -9,13 +9,16 @@ import (
 )
 
 // double is shared by subtests, so it reports its failures when it is closed.
-type double struct{ *connectortest.Cluster }
+type double struct {
+	*connectortest.Cluster
+	kafkaMembership bool
+}
 
-func newDouble(t *testing.T) Cluster {
-	c, err := connectortest.Start(connectortest.Brokers(2))
+func newDouble(t *testing.T, version string, kafkaMembership bool) Cluster {
+	c, err := connectortest.Start(connectortest.Brokers(2), connectortest.KafkaVersion(version))
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
-	return double{c}
+	return double{c, kafkaMembership}
 }
 
 func (d double) createTopic(_ *testing.T, topic string, n int) { d.CreateTopic(topic, n) }
@@ -41,8 +44,20 @@ func (d double) truncate(_ *testing.T, topic string, first, end int64) {
 }
 
 func (d double) config(_ *testing.T, group string) (*connector.Config, link) {
-	cfg := d.Config(group)
+	config := d.Config
+	if d.kafkaMembership {
+		config = d.KafkaConfig
+	}
+	cfg := config(group)
 	return cfg, doubleLink{d.Cluster, cfg}
+}
+
+func (d double) kafkaConfig(_ *testing.T, group string) *connector.Config {
+	return d.KafkaConfig(group)
+}
+
+func (d double) migrate(_ *testing.T, group, move string) {
+	map[string]func(string){"switch": d.Switch, "rollback": d.Rollback}[move](group)
 }
 
 type doubleLink struct {

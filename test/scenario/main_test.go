@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -12,20 +13,25 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
 }
 
-var targets = map[string]func(*testing.T) Cluster{
-	"double": newDouble,
-	"kafka-0.8.2": func(t *testing.T) Cluster {
-		return Servers{Cluster: realcluster.New(t, realcluster.Options{Version: realcluster.Kafka08, Brokers: 2})}
-	},
-}
-
+// The real twins of the later doubles are in packages coordinator and versions,
+// which have those servers running anyway.
 func TestScenarios(t *testing.T) {
-	for name, start := range targets {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c := start(t)
-			PlayMembers(t, c)
-			PlayBrokers(t, c)
-		})
+	play := func(t *testing.T, c Cluster) {
+		PlayMembers(t, c)
+		PlayBrokers(t, c)
 	}
+	var together sync.WaitGroup
+	for name, test := range map[string]func(*testing.T){
+		"real 0.8.2": func(t *testing.T) {
+			play(t, Servers{Cluster: realcluster.New(t, realcluster.Options{Version: realcluster.Kafka08, Brokers: 2})})
+		},
+		"double 0.8.2":           func(t *testing.T) { play(t, newDouble(t, "0.8.2", false)) },
+		"double 3.9":             func(t *testing.T) { play(t, newDouble(t, "3.9", false)) },
+		"double 3.9 coordinator": func(t *testing.T) { play(t, newDouble(t, "3.9", true)) },
+		"double 1.1 migration":   func(t *testing.T) { PlayMigration(t, newDouble(t, "1.1", false)) },
+		"double 3.9 migration":   func(t *testing.T) { PlayMigration(t, newDouble(t, "3.9", false)) },
+	} {
+		together.Go(func() { t.Run(name, test) })
+	}
+	together.Wait()
 }

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/cli"
 	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
@@ -74,6 +76,19 @@ func (s Servers) config(t *testing.T, group string) (*connector.Config, link) {
 	ensemble := s.ZooKeeper.Connect()
 	proxy, chroot := faultproxy.New(t, ensemble), strings.TrimPrefix(s.Connect(), ensemble)
 	return connector.NewConfig(proxy.Addr()+chroot, group), proxiedLink{proxy, s.Znodes(), group}
+}
+
+func (s Servers) kafkaConfig(t *testing.T, group string) *connector.Config {
+	cfg := &connector.Config{}
+	must(t, errors.Join(cfg.Set("bootstrap.servers", s.Bootstrap()), cfg.Set("group.id", group), cfg.Set("heartbeat.interval.ms", "200")))
+	return cfg
+}
+
+func (s Servers) migrate(t *testing.T, group, move string) {
+	args := []string{"migrate", move, "--zookeeper", s.Connect(), "--group", group}
+	if status := cli.Run(t.Context(), args, cli.Env{Stdout: t.Output(), Stderr: t.Output()}); status != 0 {
+		t.Fatalf("migrate %s ended with the status %d", move, status)
+	}
 }
 
 type proxiedLink struct {

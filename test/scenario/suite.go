@@ -16,6 +16,10 @@ type Cluster interface {
 	produce(t *testing.T, topic string, partition int32, count int)
 	// config is for one member.
 	config(t *testing.T, group string) (*connector.Config, link)
+	// kafkaConfig is for a member that has bootstrap.servers, whatever config gives.
+	kafkaConfig(t *testing.T, group string) *connector.Config
+	// migrate runs "switch" or "rollback".
+	migrate(t *testing.T, group, move string)
 
 	// stopLeader stops the broker that leads partition 1, until restart.
 	stopLeader(t *testing.T, topic string) (restart func())
@@ -35,10 +39,16 @@ type link interface {
 }
 
 // PlayMembers plays, all at once, the scenarios that leave the brokers alone.
-func PlayMembers(t *testing.T, c Cluster) {
+func PlayMembers(t *testing.T, c Cluster) { playTogether(t, c, memberScenarios) }
+
+// PlayMigration plays, all at once, the scenarios that take a group from
+// ZooKeeper to the coordinator. They need Kafka 0.9, and one broker will do.
+func PlayMigration(t *testing.T, c Cluster) { playTogether(t, c, migrationScenarios) }
+
+func playTogether(t *testing.T, c Cluster, scenarios map[string]func(*Scene)) {
 	// These mostly wait, and t.Parallel would run only one per core.
 	var together sync.WaitGroup
-	for name, play := range memberScenarios {
+	for name, play := range scenarios {
 		together.Go(func() { t.Run(name, func(t *testing.T) { play(NewScene(t, c)) }) })
 	}
 	together.Wait()

@@ -42,15 +42,21 @@ func init() {
 	on("JVM consumer", testRelayWithTheJVMConsumer, realcluster.Kafka081, realcluster.Kafka08, realcluster.Kafka09, realcluster.Kafka0100)
 	on("examples", testExamples, realcluster.Kafka08)
 	on("commands", testCommandsUnderAChroot, realcluster.Kafka081, realcluster.Kafka09, realcluster.Kafka010)
+	on("migration", testMigration, withZooKeeper[2:]...)
+	on("offsets after a rollback", testRolledBackOffsetsDoNotExpire, realcluster.Kafka28)
 	on("retention", testRetention, realcluster.Kafka39)
 }
 
-// quickUpkeep makes a broker compact and delete segments without delay.
+// quickUpkeep makes a broker compact, delete and expire as soon as it can.
 var quickUpkeep = map[string]string{
 	"log.cleaner.enable":              "true",
 	"log.cleaner.backoff.ms":          "200",
 	"log.retention.check.interval.ms": "200",
 	"log.initial.task.delay.ms":       "200", // before 3.8 always 30 s
+
+	"group.initial.rebalance.delay.ms":    "0",
+	"offsets.retention.minutes":           "1",
+	"offsets.retention.check.interval.ms": "5000",
 }
 
 // brokersAtOnce keeps starting JVMs from starving each other of their sessions.
