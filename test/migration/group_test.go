@@ -192,8 +192,8 @@ func (g *group) expect(succeeds bool, line, text string) {
 	}
 }
 
-// expectEveryMessage ends the load. Our members must not repeat each other.
-func (g *group) expectEveryMessage() {
+// awaitEveryMessage ends the load.
+func (g *group) awaitEveryMessage() {
 	g.Helper()
 	g.load.Stop()
 	acks := g.load.Acks()
@@ -209,6 +209,12 @@ func (g *group) expectEveryMessage() {
 		}
 		return len(acks) > 0
 	})
+}
+
+// expectEveryMessage ends the load. Our members must not repeat each other.
+func (g *group) expectEveryMessage() {
+	g.Helper()
+	g.awaitEveryMessage()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	last := map[int32]delivery{}
@@ -221,5 +227,5 @@ func (g *group) expectEveryMessage() {
 		}
 		last[d.Partition] = d
 	}
-	g.Logf("%d messages in %d deliveries, none lost", len(acks), len(g.deliveries))
+	g.Logf("%d messages in %d deliveries, none lost", len(g.load.Acks()), len(g.deliveries))
 }

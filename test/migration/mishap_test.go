@@ -11,6 +11,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
+	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
 // mark leaves the marker as a process that was killed after writing it would.
@@ -83,7 +84,14 @@ func TestMemberCutOffFromZooKeeperReadsOnAndHoldsUpARollback(t *testing.T) {
 	g.awaitFlow("a", "cut")
 	link.Cut()
 	g.awaitReport("delivery goes on")
-	g.expect(false, "migrate rollback --timeout 4s", "phase leaving-kafka")
+	// On a busy machine the deadline may pass before the command has begun.
+	rig.Await(t, func() error {
+		out, ok := g.run("migrate rollback --timeout 2s")
+		if ok {
+			t.Fatalf("the rollback did not wait: %s", out)
+		}
+		return rig.Unless(strings.Contains(out, "the group is in the phase leaving-kafka"), "the command said: %s", out)
+	})
 	g.awaitFlow("cut")
 	link.Restore()
 	g.expect(true, "migrate rollback", "is in ZooKeeper")

@@ -1,0 +1,46 @@
+package rig
+
+import (
+	"archive/zip"
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// lastRelease is the commit whose members must be able to share a group with today's.
+const lastRelease = "0e9c22f"
+
+// Build compiles commands of the module in dir, and returns the directory that has them.
+func Build(t *testing.T, dir string, packages ...string) (bin string) {
+	t.Helper()
+	bin = t.TempDir()
+	args := []string{"build", "-C", dir, "-buildvcs=false", "-o", bin}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race") // which also finds the dependencies compiled
+	}
+	if out, err := exec.CommandContext(t.Context(), "go", append(args, packages...)...).CombinedOutput(); err != nil {
+		t.Fatalf("go build: %v\n%s", err, out)
+	}
+	return bin
+}
+
+// BuildLastRelease is Build for the last release, which it takes from git. It skips
+// the test in a shallow clone, or in a copy of the files without their history.
+func BuildLastRelease(t *testing.T, packages ...string) (bin string) {
+	t.Helper()
+	top, _ := exec.CommandContext(t.Context(), "git", "rev-parse", "--show-toplevel").Output() // the next command fails too
+	archive, err := exec.CommandContext(t.Context(), "git", "-C", strings.TrimSpace(string(top)), "archive", "--format=zip", lastRelease).Output()
+	if err != nil {
+		t.Skipf("this clone lacks the last release, commit %s: %v", lastRelease, err)
+	}
+	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+	Check(t, err)
+	dir := filepath.Join(t.TempDir(), "source")
+	Check(t, os.CopyFS(dir, files))
+	return Build(t, dir, packages...)
+}
