@@ -47,7 +47,7 @@ func openZooKeeper(ctx context.Context, s *config.Settings, log *slog.Logger, m 
 		storage = znodes.KafkaStorage
 	}
 	opts := migrate.Options{
-		Group: znodes.Group(s.GroupID), ConsumerID: znodes.ConsumerID(s.GroupID, s.ConsumerID), Storage: storage,
+		Group: znodes.Group(s.GroupID), ConsumerID: znodes.ConsumerID(s.GroupID, s.ConsumerID), Storage: storage, Assignors: s.Assignors,
 		ZooKeeper: s.ZooKeeper(log), ReleaseTimeout: s.ReleaseTimeout, Events: events, Logger: log,
 	}
 	var sides migrate.Sides

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -34,14 +33,7 @@ func testExamples(t *testing.T, c *realcluster.Cluster) {
 	if runtime.GOOS == "windows" {
 		t.Skip("a test cannot interrupt a process on Windows")
 	}
-	bin := t.TempDir()
-	args := []string{"build", "-buildvcs=false", "-o", bin}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race") // which also finds the packages compiled
-	}
-	if out, err := exec.CommandContext(t.Context(), "go", append(args, examplesDir+"/...")...).CombinedOutput(); err != nil {
-		t.Fatalf("go build: %v\n%s", err, out)
-	}
+	bin := rig.Build(t, examplesDir, "./...")
 	runs := tests{}
 	for name := range exampleLines {
 		runs[name] = func(t *testing.T, c *realcluster.Cluster) { testExample(t, c, filepath.Join(bin, name)) }

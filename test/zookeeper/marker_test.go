@@ -10,9 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/group/migrate"
-	"github.com/zkconsumer/zkconsumer/internal/group/zkmember"
+	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
@@ -32,19 +30,18 @@ func TestHiddenMarkerIsReported(t *testing.T) {
 	denied, report := context.WithCancel(ctx)
 	defer report()
 	const id znodes.Group = "g"
-	m, err := migrate.Open(ctx, znodes.ZooKeeperStorage, zkmember.Options{
-		ZooKeeper: zksession.Options{Connect: addr, SessionTimeout: time.Minute},
-		Group:     id, ConsumerID: "g_a", OnExpiry: func() {},
-		Events: group.Events{Wake: func() {}, Report: func(err error) {
-			if errors.Is(err, zksession.ErrNoAuth) {
-				report()
-			}
-		}},
-	})
+	cfg := connector.NewConfig(addr, string(id))
+	cfg.OnError = func(err error) {
+		if errors.Is(err, zksession.ErrNoAuth) {
+			report()
+		}
+	}
+	c, err := connector.Create(ctx, cfg)
 	must(err)
-	defer func() { must(m.Close(ctx)) }()
-	session, err := m.Session(ctx)
+	defer c.Abort()
+	session, err := zksession.Dial(ctx, zksession.Options{Connect: addr, SessionTimeout: time.Minute})
 	must(err)
+	defer session.Close()
 	must(session.EnsurePath(ctx, id.Root()))
 	admin, _, err := zk.Connect([]string{addr}, time.Minute, zk.WithLogger(log.New(io.Discard, "", 0)))
 	must(err)
@@ -52,7 +49,6 @@ func TestHiddenMarkerIsReported(t *testing.T) {
 	_, err = admin.Create(id.Marker(), nil, 0, zk.WorldACL(zk.PermAdmin))
 	must(err)
 
-	m.Start(migrate.Sides{})
 	if <-denied.Done(); ctx.Err() != nil {
 		t.Error("nothing was reported")
 	}

@@ -31,7 +31,7 @@ func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 	must(err)
 	opts := Options{
 		Group: "g", ConsumerID: "g_a", Storage: znodes.ZooKeeperStorage,
-		ZooKeeper: zksession.Options{Connect: link.Addr(), SessionTimeout: time.Minute}, Events: group.Events{Wake: func() {}, Report: func(error) {}},
+		ZooKeeper: zksession.Options{Connect: link.Addr(), SessionTimeout: time.Minute}, Events: group.Events{Wake: func() {}},
 	}
 	m, err := open(ctx, opts, func(hooks Hooks) (Sides, error) {
 		member, err := zkmember.Open(ctx, zkmember.Options{

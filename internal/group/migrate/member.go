@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -73,7 +74,7 @@ func open(ctx context.Context, opts Options, build func(Hooks) (Sides, error)) (
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	m = &Member{opts: opts, reread: retry.NewSignal(), stop: func() {}}
 	m.sides, err = build(Hooks{
-		Features:         []string{feature, storageFeature + string(opts.Storage)},
+		Features:         []string{feature, storageFeature + string(opts.Storage), assignorsFeature + strings.Join(opts.Assignors, ",")},
 		OnEvent:          m.onEvent,
 		UnderCoordinator: func() bool { return m.now().side == kafkaSide },
 		Reword:           m.reword,

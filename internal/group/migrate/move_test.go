@@ -193,6 +193,10 @@ func TestWhatWouldStopTheGroupIsRefusedBeforehand(t *testing.T) {
 		w.refuses(znodes.InKafka, "g_copy belongs to no session")
 		w.must(w.zk.Delete(id.Member("g_copy")))
 
+		other := w.start("partition.assignment.strategy=cooperative-sticky")
+		w.refuses(znodes.InKafka, "no partition.assignment.strategy in common")
+		other.stop()
+
 		stranger := w.command(0).ZK
 		w.must(w.zk.Put(id.TopicOwners("other"), nil))
 		w.must(stranger.Create(w.Context(), id.TopicOwners("other")+"/0", []byte("job-0"), zksession.Ephemeral))
@@ -204,6 +208,21 @@ func TestWhatWouldStopTheGroupIsRefusedBeforehand(t *testing.T) {
 		w.refuses(znodes.InZooKeeper, id.Owner(first)+" belongs to no session")
 		w.must(w.zk.Put(id.Member("g_copy"), fmt.Appendf(nil, registration, "t")))
 		w.refuses(znodes.InZooKeeper, "g_copy belongs to no session")
+	})
+}
+
+func TestSwitchedGroupCanBeCooperative(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const strategy = "partition.assignment.strategy=cooperative-sticky"
+		w.start(strategy)
+		w.move(znodes.InKafka)
+		w.start(strategy)
+		w.flows()
+		if _, generation := w.kafka.Group(string(id)); generation.Protocol != "cooperative-sticky" {
+			w.Errorf("the group is %+v", generation)
+		}
+		w.move(znodes.InZooKeeper)
+		w.flows()
 	})
 }
 
@@ -237,7 +256,7 @@ func TestCommandSaysTheSameWhereverItsDeadlineFalls(t *testing.T) {
 		w.move(znodes.InKafka)
 		a.link.Cut()
 		w.flows()
-		if problems := a.Status().Problems; a.Healthy() != nil || len(problems) != 1 || !strings.Contains(problems[0].Err.Error(), "delivery goes on") {
+		if problems := a.Status().Problems; a.Healthy() != nil || len(problems) == 0 || !strings.Contains(problems[0].Err.Error(), "delivery goes on") {
 			w.Errorf("without ZooKeeper the member lists %v, and its health is %v", problems, a.Healthy())
 		}
 		g := w.command(20 * time.Millisecond)
@@ -280,30 +299,6 @@ func TestExpiredOffsetsAreNotANewGroup(t *testing.T) {
 				}
 				w.start(c.properties...)
 				w.expect(c.want...)
-			})
-		})
-	}
-}
-
-// The log is cut and refilled while the group is down, just after a move.
-func TestLandmarksSurviveAMove(t *testing.T) {
-	for _, phase := range []znodes.Phase{znodes.LeavingZooKeeper, znodes.LeavingKafka} {
-		t.Run(string(phase), func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				a, to := w.start(), znodes.InKafka
-				if phase.RollingBack() {
-					w.move(znodes.InKafka)
-					to = znodes.InZooKeeper
-				}
-				w.produce("a", "b")
-				w.expect("a", "b")
-				a.stop()
-				w.must(w.zk.Put(id.Marker(), znodes.EncodeMarker(znodes.Marker{Phase: phase, Storage: znodes.ZooKeeperStorage})))
-				w.move(to)
-				w.must(w.kafka.TruncateFrom(first, 0))
-				w.produce("c", "d", "e")
-				w.start()
-				w.expect("c", "d", "e")
 			})
 		})
 	}

@@ -14,6 +14,9 @@ const (
 	feature = "migrate"
 	// storageFeature is followed by a znodes.Storage.
 	storageFeature = "storage="
+	// assignorsFeature is followed by what the member would offer the coordinator,
+	// separated by commas.
+	assignorsFeature = "assignors="
 )
 
 // storageOf returns where a member keeps its offsets, or "" if it cannot follow a switch.
@@ -36,8 +39,6 @@ func switchObstacle(members []znodes.Member, storage znodes.Storage) string {
 			return fmt.Sprintf("%s is a JVM member", m.ID)
 		case storageOf(m) == "":
 			return fmt.Sprintf("%s runs a release of zkconsumer that cannot follow", m.ID)
-		case m.Session == 0:
-			return leftoverRegistration(m)
 		}
 	}
 	for _, m := range members {
@@ -45,13 +46,43 @@ func switchObstacle(members []znodes.Member, storage znodes.Storage) string {
 			return fmt.Sprintf("the members differ in offsets.storage or dual.commit.enabled: %s has %s, and another %s", m.ID, own, storage)
 		}
 	}
+	return assignorObstacle(members)
+}
+
+// assignorsOf allows both of its strategies to the first release, which does not say.
+func assignorsOf(m znodes.Member) []string {
+	for _, f := range m.Features {
+		if list, ok := strings.CutPrefix(f, assignorsFeature); ok {
+			return strings.Split(list, ",")
+		}
+	}
+	return []string{"range", "roundrobin"}
+}
+
+// assignorObstacle finds a member that the coordinator would turn away.
+func assignorObstacle(members []znodes.Member) string {
+	var common []string
+	for i, m := range members {
+		own := assignorsOf(m)
+		if i == 0 {
+			common = own
+		}
+		if common = slices.DeleteFunc(common, func(name string) bool { return !slices.Contains(own, name) }); len(common) == 0 {
+			return fmt.Sprintf("the members have no partition.assignment.strategy in common: %s has only %s", m.ID, strings.Join(own, ", "))
+		}
+	}
 	return ""
 }
 
-// leftoverRegistration describes a persistent node among the registrations, such
-// as a copy of the tree leaves. Nobody is behind it, and it never expires.
-func leftoverRegistration(m znodes.Member) string {
-	return fmt.Sprintf("the registration of %s belongs to no session, and must be deleted", m.ID)
+// leftoverRegistration names a persistent node among the registrations, such as a
+// copy of the tree leaves, or returns "". Nobody is behind it, and it never expires.
+func leftoverRegistration(members []znodes.Member) string {
+	for _, m := range members {
+		if m.Session == 0 {
+			return fmt.Sprintf("the registration of %s belongs to no session, and must be deleted", m.ID)
+		}
+	}
+	return ""
 }
 
 // rollbackObstacle says why the coordinator's members cannot all follow a

@@ -29,10 +29,10 @@ func (g Group) prepareSwitch(ctx context.Context, next *znodes.Marker) (ids []st
 	if obstacle := switchObstacle(z.members, next.Storage); obstacle != "" {
 		return nil, refuse("%s", obstacle)
 	}
-	if err := g.checkOwners(ctx, z); err != nil {
+	if err := g.checkCoordinator(ctx); err != nil {
 		return nil, err
 	}
-	if err := g.checkCoordinator(ctx); err != nil {
+	if err := g.checkOwners(ctx, z); err != nil {
 		return nil, err
 	}
 	baseline, err := g.zooKeeperBaseline(ctx, z)
@@ -50,9 +50,12 @@ func (g Group) prepareSwitch(ctx context.Context, next *znodes.Marker) (ids []st
 	return ids, err
 }
 
-// checkOwners refuses an owner that is alive and no member, because the switch
-// would wait for it.
+// checkOwners refuses a registration that nobody is behind, and an owner that is
+// alive and no member, because the switch would wait for them.
 func (g Group) checkOwners(ctx context.Context, z zooKeeperGroup) error {
+	if obstacle := leftoverRegistration(z.members); obstacle != "" {
+		return refuse("%s", obstacle)
+	}
 	known := map[int64]bool{0: true}
 	for _, m := range z.members {
 		known[m.Session] = true
@@ -135,8 +138,8 @@ func (g Group) checkLeftovers(ctx context.Context, topics []string) error {
 		return err
 	}
 	for _, topic := range topics {
-		if i := slices.IndexFunc(z.readers[topic], func(m znodes.Member) bool { return m.Session == 0 }); i >= 0 {
-			return refuse("%s", leftoverRegistration(z.readers[topic][i]))
+		if obstacle := leftoverRegistration(z.readers[topic]); obstacle != "" {
+			return refuse("%s", obstacle)
 		}
 	}
 	for _, tp := range kafka.Sorted(z.owners) {

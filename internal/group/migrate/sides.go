@@ -18,6 +18,8 @@ type Options struct {
 	ConsumerID string
 	// Storage is where offsets are kept under ZooKeeper membership.
 	Storage znodes.Storage
+	// Assignors are the strategies that the member would offer the coordinator.
+	Assignors []string
 	// ZooKeeper gives the address and the timeouts.
 	ZooKeeper      zksession.Options
 	ReleaseTimeout time.Duration

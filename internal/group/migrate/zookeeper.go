@@ -55,7 +55,7 @@ func (g Group) ignoreStrays(ctx context.Context, err error, listed bool) error {
 
 func (g Group) leftInZooKeeper(ctx context.Context, storage znodes.Storage) (remaining, error) {
 	members, err := znodes.Members(ctx, g.ZK, g.ID)
-	left := remaining{obstacle: switchObstacle(members, storage)}
+	left := remaining{obstacle: cmp.Or(switchObstacle(members, storage), leftoverRegistration(members))}
 	for _, m := range members {
 		left.who = append(left.who, m.ID)
 	}
