@@ -48,6 +48,8 @@ func TestHiddenMarkerIsReported(t *testing.T) {
 	defer admin.Close()
 	_, err = admin.Create(id.Marker(), nil, 0, zk.WorldACL(zk.PermAdmin))
 	must(err)
+	_, err = admin.Set(id.Root(), nil, -1) // as with every change of the marker
+	must(err)
 
 	if <-denied.Done(); ctx.Err() != nil {
 		t.Error("nothing was reported")
