@@ -159,6 +159,8 @@ func (s strike) evicts(m *member) {
 	id, registration := string(groupID)+"_"+m.name, s.random.IntN(2) == 0
 	s.lasts = upTo(s.random, sessionTimeout/2)
 	s.holds(m.name)
+	// Kafka has no fence, so only the lease stops a member that never hears of this.
+	s.extend(s.heldUntil, m.name, time.Now().Add(sessionTimeout))
 	s.until(m.name, m.host.Restore)
 	for p := range s.partitions {
 		if thread, _ := s.zk.Get(groupID.Owner(partition(p))); strings.HasPrefix(string(thread), id+"-") {

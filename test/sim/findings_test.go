@@ -27,12 +27,12 @@ var (
 
 var findings = []finding{
 	{"the lease outlasts a session whose touch an isolated follower kept", withZooKeeper, only(12, "follower isolated after a stall")},
-	{"a join is sent on a dead connection", withCoordinator, func(w *world) {
-		m := w.members[0]
+	{"a connection dies in silence under a join", withCoordinator, func(w *world) {
+		m := w.join(w.anyStyle())
+		w.pass(50 * time.Millisecond)
 		m.host.BlackHole()
 		m.host.Restore()
-		strike{w, "black hole", 0}.holds("")
-		w.join(w.anyStyle())
+		strike{world: w}.holds(m.name)
 	}},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})

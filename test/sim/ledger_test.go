@@ -197,6 +197,9 @@ func (l *ledger) forgetKafka() {
 	defer l.mu.Unlock()
 	clear(l.inKafka)
 	for _, p := range slices.Sorted(maps.Keys(l.stored)) {
+		if h := l.holders[p]; h != nil && h.gone != "" {
+			l.endHolder(p)
+		}
 		if offset, ok := l.counting(p); !ok || offset != l.stored[p] {
 			l.add(history.Entry{Kind: history.Forget, Partition: p})
 			delete(l.stored, p)
