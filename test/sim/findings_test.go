@@ -25,6 +25,11 @@ var (
 	withCoordinator = plan{coordinator: true, storage: znodes.KafkaStorage, era: fakekafka.Kafka39, reset: "largest", strategy: "roundrobin", theme: plain}
 )
 
+func (p plan) storing(s znodes.Storage) plan {
+	p.storage = s
+	return p
+}
+
 var findings = []finding{
 	{"the lease outlasts a session whose touch an isolated follower kept", withZooKeeper, only(12, "follower isolated after a stall")},
 	{"a connection dies in silence under a join", withCoordinator, func(w *world) {
@@ -34,6 +39,7 @@ var findings = []finding{
 		m.host.Restore()
 		strike{world: w}.holds(m.name)
 	}},
+	{"offsets expire in a group that has only ever committed to Kafka", withZooKeeper.storing(znodes.KafkaStorage), only(1, "offsets expired")},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
 		s := w.anyStyle()

@@ -178,7 +178,6 @@ func (m *Member) advanceMigration(life context.Context, r markerReading, age tim
 	return trouble, again
 }
 
-
 // intruders watches the registrations of a switched group, and names JVM members.
 func (g Group) intruders(ctx context.Context) error {
 	// Without ZooKeeper there is nobody to find, and its loss is told elsewhere.

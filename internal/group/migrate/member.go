@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 )
@@ -37,6 +38,8 @@ type Member struct {
 	marker  markerReading
 	recheck bool // Kafka has shown that marker is out of date, and ZooKeeper is out of reach
 	present presence
+
+	noted map[kafka.TopicPartition]*group.Claim // belongs to Commit; see noteCommitted
 
 	// Only the connector's loop touches the rest, and only it changes present.
 	sub          group.Subscription
@@ -72,7 +75,7 @@ func Open(ctx context.Context, opts Options, build func(Hooks) (Sides, error)) (
 
 func open(ctx context.Context, opts Options, build func(Hooks) (Sides, error)) (m *Member, err error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	m = &Member{opts: opts, reread: retry.NewSignal(), stop: func() {}}
+	m = &Member{opts: opts, reread: retry.NewSignal(), stop: func() {}, noted: map[kafka.TopicPartition]*group.Claim{}}
 	m.sides, err = build(Hooks{
 		Features:         []string{feature, storageFeature + string(opts.Storage), assignorsFeature + strings.Join(opts.Assignors, ",")},
 		OnEvent:          m.onEvent,

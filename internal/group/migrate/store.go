@@ -3,11 +3,14 @@ package migrate
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
@@ -76,7 +79,9 @@ func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartiti
 			stored[tp] = old
 		}
 	}
-	if anyVanished && !anyFound && marker.Phase.Switched() {
+	if !marker.Phase.Switched() {
+		m.markByNotes(ctx, missing, stored)
+	} else if anyVanished && !anyFound {
 		// A stopped group's offsets expire together, so those of topics that it
 		// began to read after the switch have gone too.
 		for _, tp := range missing {
@@ -85,10 +90,52 @@ func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartiti
 	}
 }
 
+// markByNotes is for a group in ZooKeeper that has only ever committed to Kafka.
+func (m *Member) markByNotes(ctx context.Context, missing []kafka.TopicPartition, stored map[kafka.TopicPartition]group.Stored) {
+	var noted map[kafka.TopicPartition]bool
+	session, err := m.sides.ZooKeeper.Session(ctx)
+	if err == nil {
+		noted, err = offsetnodes.EverCommitted(ctx, session, m.opts.Group, missing)
+	}
+	for _, tp := range missing {
+		if noted[tp] {
+			stored[tp] = group.Stored{Vanished: true}
+		} else if err != nil && !stored[tp].Vanished {
+			stored[tp] = group.Stored{Err: fmt.Errorf("ask ZooKeeper whether the group has read %v before: %w", tp, err)}
+		}
+	}
+}
+
 // Commit writes to the present side's store.
 func (m *Member) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
-	store, _ := m.store()
-	return store.Commit(ctx, offsets)
+	store, storage := m.store()
+	failed := store.Commit(ctx, offsets)
+	if storage == znodes.KafkaStorage && m.now().side == zooKeeperSide {
+		m.noteCommitted(ctx, offsets, failed)
+	}
+	return failed
+}
+
+// noteCommitted leaves in ZooKeeper what markByNotes looks for, once for each
+// claim. If that fails, the next commit tries again.
+func (m *Member) noteCommitted(ctx context.Context, offsets map[*group.Claim]kafka.Position, failed map[*group.Claim]error) {
+	fresh := map[kafka.TopicPartition]*group.Claim{}
+	for claim := range offsets {
+		if failed[claim] == nil && m.noted[claim.TopicPartition] != claim {
+			fresh[claim.TopicPartition] = claim
+		}
+	}
+	if len(fresh) == 0 {
+		return
+	}
+	ctx, cancel := retry.WithSilenceTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	if session, err := m.sides.ZooKeeper.Session(ctx); err == nil {
+		maps.DeleteFunc(m.noted, func(_ kafka.TopicPartition, claim *group.Claim) bool { return claim.Lost() })
+		for _, tp := range offsetnodes.NoteCommitted(ctx, session, m.opts.Group, kafka.Sorted(fresh)) {
+			m.noted[tp] = fresh[tp]
+		}
+	}
 }
 
 // Expires reports whether the present side's offsets do.
