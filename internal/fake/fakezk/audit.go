@@ -21,6 +21,8 @@ type Change struct {
 	Data []byte
 	// Session made the change, or ended. It is 0 for [Server.Put] and [Server.Delete].
 	Session int64
+	// Closing says that the change is part of the transaction that ends the session.
+	Closing bool
 }
 
 // Audit calls fn for every change from now on, in order and before any client
@@ -35,7 +37,7 @@ func (s *Server) Audit(fn func(Change)) {
 func (s *Server) publish(tx *txn) []event {
 	events := tx.commit()
 	for _, e := range events {
-		change := Change{Path: e.path, Session: tx.session}
+		change := Change{Path: e.path, Session: tx.session, Closing: tx.closing}
 		if n := s.tree.nodes[e.path]; n != nil {
 			change.Data = n.data
 		}

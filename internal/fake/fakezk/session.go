@@ -124,7 +124,7 @@ func (s *Server) end(sess *session, expired bool) {
 	sess.timer.Stop()
 	delete(s.sessions, sess.id)
 	tx := s.tree.begin()
-	tx.session, tx.expiry = sess.id, expired
+	tx.session, tx.closing, tx.expiry = sess.id, true, expired
 	for p, n := range s.tree.nodes {
 		if n.owner == sess.id {
 			tx.delete(p, anyVersion)

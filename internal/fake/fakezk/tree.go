@@ -41,6 +41,7 @@ type txn struct {
 	undo    []func()
 	events  []event
 	session int64 // on whose behalf it runs, if anyone's
+	closing bool  // it ends that session
 	expiry  bool  // it ends a session that has timed out
 }
 

@@ -8,11 +8,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
@@ -51,7 +53,13 @@ func firstMember(t *testing.T) *member {
 
 func join(t *testing.T, server *fakezk.Server) *member {
 	t.Helper()
-	zk, err := zksession.Dial(t.Context(), zksession.Options{Connect: server.Addr(), SessionTimeout: time.Minute})
+	return joinWith(t, server, zksession.Options{})
+}
+
+func joinWith(t *testing.T, server *fakezk.Server, opts zksession.Options) *member {
+	t.Helper()
+	opts.Connect, opts.SessionTimeout = server.Addr(), time.Minute
+	zk, err := zksession.Dial(t.Context(), opts)
 	check(t, err)
 	t.Cleanup(zk.Close)
 	store := NewStore(billing, func(context.Context) (*zksession.Session, error) { return zk, nil })
@@ -59,17 +67,15 @@ func join(t *testing.T, server *fakezk.Server) *member {
 }
 
 // claim takes a partition as a member of ours does.
-func (m *member) claim(partition int) *group.Claim {
+func (m *member) claim(partition int) *group.Claim { return m.claimOf(orders(partition)) }
+
+func (m *member) claimOf(tp kafka.TopicPartition) *group.Claim {
 	m.t.Helper()
-	tp := orders(partition)
 	check(m.t, m.zk.EnsurePath(m.t.Context(), billing.TopicOwners(tp.Topic), billing.Epoch(tp)))
-	stats, err := m.zk.Multi(m.t.Context(),
-		zksession.CreateOp(billing.Owner(tp), nil, zksession.Ephemeral),
-		zksession.SetOp(billing.Owner(tp), []byte("thread-0"), 0),
-		zksession.SetOp(billing.Epoch(tp), nil, zksession.AnyVersion))
+	stats, err := m.zk.Multi(m.t.Context(), billing.ClaimOps(tp, "thread-0", true)...)
 	check(m.t, err)
 	c := group.NewClaim(group.NewLease(), tp, 0)
-	c.Epoch = stats[2].Version
+	c.Epoch = stats[len(stats)-1].Version
 	return c
 }
 
@@ -121,6 +127,37 @@ func TestFence(t *testing.T) {
 			m.wantStored(1, "7")
 		})
 	}
+}
+
+// The member hears of the deletion of its owner node only with the answer to its commit.
+func TestFenceHoldsWhenEpochsBeginAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		server, err := fakezk.StartOn(network.Listen)
+		check(t, err)
+		t.Cleanup(server.Close)
+		host, other := network.Host(), joinWith(t, server, zksession.Options{Dial: network.Dial})
+		var stale *group.Claim
+		m := joinWith(t, server, zksession.Options{Dial: host.Dial, OnEvent: func(zksession.Event) { stale.Lose() }})
+		m.put(znodes.TopicPath("kept"), "")
+		kept := m.claimOf(kafka.TopicPartition{Topic: "kept"})
+		stale = m.claim(0)
+		check(t, errors.Join(m.commit(stale, 1), m.commit(kept, 1)))
+		_, _, err = m.zk.ExistsW(t.Context(), billing.Owner(orders(0)))
+		check(t, err)
+
+		host.StallReplies()
+		check(t, server.Delete(billing.Owner(orders(0))))
+		znodes.Prune(t.Context(), other.zk, billing, func(string) bool { return false })
+		successor := other.claim(0)
+		check(t, other.commit(successor, 50))
+		time.AfterFunc(time.Second, host.Restore)
+		failed := m.Commit(t.Context(), map[*group.Claim]kafka.Position{stale: {Offset: 2}, kept: {Offset: 2}})
+		if successor.Epoch != stale.Epoch || len(failed) != 1 || !errors.Is(failed[stale], group.ErrNotOwner) {
+			t.Fatalf("the epochs are %d and %d; failed %v", stale.Epoch, successor.Epoch, failed)
+		}
+		m.wantStored(0, "50")
+	})
 }
 
 func TestClaimLostWhileWaitingForTheSessionIsRefused(t *testing.T) {

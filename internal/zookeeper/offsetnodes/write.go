@@ -104,10 +104,10 @@ func (c Change) op() zksession.Op {
 // and never answered.
 func Write(ctx context.Context, s *zksession.Session, changes []Change, guards map[znodes.Group][]zksession.Op) (written, unknown int, err error) {
 	w := writer{session: s, guards: guards}
-	if w.missing, err = missingParents(ctx, s, changes); err != nil {
+	if w.landmarks, err = landmarkOps(ctx, s, changes); err != nil {
 		return 0, 0, err
 	}
-	if w.landmarks, err = landmarkOps(ctx, s, changes); err != nil {
+	if w.missing, err = missingParents(ctx, s, changes); err != nil {
 		return 0, 0, err
 	}
 	for written < len(changes) {
