@@ -32,7 +32,6 @@ require (
 	github.com/jcmturner/dnsutils/v2 v2.0.0 // indirect
 	github.com/jcmturner/gofork v1.7.6 // indirect
 	github.com/jcmturner/goidentity/v6 v6.0.1 // indirect
-	github.com/jcmturner/gokrb5/v8 v8.4.4 // indirect
 	github.com/jcmturner/rpc/v2 v2.0.3 // indirect
 	github.com/munnerz/goautoneg v0.0.0-20191010083416-a7dc8b61c822 // indirect
 	github.com/pavlo-v-chernykh/keystore-go/v4 v4.6.0 // indirect
@@ -42,9 +41,12 @@ require (
 	golang.org/x/crypto v0.59.0 // indirect
 	golang.org/x/net v0.63.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
-	software.sslmate.com/src/go-pkcs12 v0.8.0 // indirect
 )
 
-require github.com/zkconsumer/zkconsumer v0.0.0
+require (
+	github.com/jcmturner/gokrb5/v8 v8.4.4
+	github.com/zkconsumer/zkconsumer v0.0.0
+	software.sslmate.com/src/go-pkcs12 v0.8.0
+)
 
 replace github.com/zkconsumer/zkconsumer => ../

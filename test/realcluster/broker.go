@@ -47,8 +47,15 @@ func (b *Broker) Addr() string {
 	return hostPort(b.port)
 }
 
-// ListenerAddr is the address of one of Options.Listeners.
-func (b *Broker) ListenerAddr(name string) string { return hostPort(b.listenerPorts[name]) }
+// ListenerAddr is the advertised address of one of Options.Listeners, or else Addr.
+func (b *Broker) ListenerAddr(name string) string {
+	for _, l := range b.cluster.opts.Listeners {
+		if l.Name == name {
+			return cmp.Or(l.Host, loopback) + ":" + strconv.Itoa(b.listenerPorts[name])
+		}
+	}
+	return b.Addr()
+}
 
 // Start starts a stopped broker on its old ports and data, and waits until it
 // answers. After Kill that includes the expiry of its 6 s ZooKeeper session.

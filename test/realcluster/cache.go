@@ -33,6 +33,9 @@ func Mandatory() bool { return os.Getenv("CI") == "true" }
 // Prepare fetches every server and compiles every driver, unless they are in the
 // cache. Without it, each is made on first use.
 func Prepare(ctx context.Context) error {
+	if _, err := kdcClasspath(ctx); err != nil {
+		return err
+	}
 	for _, v := range ZooKeeperVersions() {
 		if _, err := jars(ctx, v.pom()); err != nil {
 			return err

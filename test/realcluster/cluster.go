@@ -47,6 +47,7 @@ type Options struct {
 type Listener struct {
 	Name     string // such as SSL or CLIENTS
 	Protocol string // SSL, SASL_PLAINTEXT or SASL_SSL; the default is Name
+	Host     string // a name of the loopback address to advertise; the default is the address
 }
 
 // Cluster is a running Kafka cluster.

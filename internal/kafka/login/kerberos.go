@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"sync"
 
@@ -47,7 +48,7 @@ func (*Kerberos) Name() string { return "GSSAPI" }
 // Authenticate returns the first token for the broker on host.
 func (k *Kerberos) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
 	host = strings.ToLower(host)
-	t, err := k.cacheOf(host).get(ctx, func(context.Context) (issued[serviceTicket], error) { return k.fetch(host) })
+	t, err := k.cacheOf(host).get(ctx, func(ctx context.Context) (issued[serviceTicket], error) { return k.fetchByAnyName(ctx, host) })
 	if err != nil {
 		return nil, nil, fmt.Errorf("get a Kerberos ticket for %s/%s: %w", k.Service, host, err)
 	}
@@ -57,6 +58,32 @@ func (k *Kerberos) Authenticate(ctx context.Context, host string) (sasl.Session,
 	}
 	first, err := token.Marshal()
 	return t, first, err
+}
+
+// fetchByAnyName turns to the host's name in DNS if the KDC does not know the one
+// given. Java always does, so clusters that advertise addresses or short names
+// have principals under their full names.
+func (k *Kerberos) fetchByAnyName(ctx context.Context, host string) (issued[serviceTicket], error) {
+	ticket, err := k.fetch(host)
+	if err == nil || !strings.Contains(err.Error(), "KDC_ERR_S_PRINCIPAL_UNKNOWN") {
+		return ticket, err
+	}
+	addrs, _ := net.DefaultResolver.LookupHost(ctx, host)
+	if len(addrs) == 0 {
+		return ticket, err
+	}
+	names, _ := net.DefaultResolver.LookupAddr(ctx, addrs[0])
+	if len(names) == 0 {
+		return ticket, err
+	}
+	name := strings.ToLower(strings.TrimSuffix(names[0], "."))
+	if name == host {
+		return ticket, err
+	}
+	if ticket, err = k.fetch(name); err != nil {
+		err = fmt.Errorf("also as %s/%s: %w", k.Service, name, err)
+	}
+	return ticket, err
 }
 
 func (k *Kerberos) cacheOf(host string) *cache[serviceTicket] {

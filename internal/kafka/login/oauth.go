@@ -56,7 +56,9 @@ var errorCode = regexp.MustCompile(`^(invalid|unauthorized|unsupported|access)_[
 
 func (o *OAuth) fetch(ctx context.Context) (none issued[string], err error) {
 	resp, err := o.post(ctx)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
+	if refusal, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return none, refusal
+	} else if failure, ok := errors.AsType[*url.Error](err); ok {
 		return none, fmt.Errorf("%w: %w", ErrUnavailable, failure.Err) // without the URL's query
 	} else if err != nil {
 		return none, err
