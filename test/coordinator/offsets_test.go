@@ -4,7 +4,7 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
@@ -81,10 +81,11 @@ func (r rig) idleOffsetsSurvive(t *testing.T) {
 	_, err := m.CommitOffsets(r.ctx)
 	check(t, err)
 
-	shortLived := &sarama.OffsetCommitRequest{Version: 2, ConsumerGroup: s.Topic, ConsumerGroupGeneration: -1, RetentionTime: 1}
-	shortLived.AddBlock(s.Topic, 0, 10, 0, "")
+	shortLived := &kmsg.OffsetCommitRequest{Group: s.Topic, Generation: -1, RetentionTimeMillis: 1, Topics: []kmsg.OffsetCommitRequestTopic{
+		{Topic: s.Topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 10}}},
+	}}
 	check(t, r.cluster.OnCoordinator(r.ctx, s.Topic, func(conn *broker.Conn) error {
-		_, err := conn.CommitOffset(shortLived)
+		_, err := broker.Send[*kmsg.OffsetCommitResponse](conn, shortLived, 2)
 		return err
 	}))
 	scenario.Eventually(t, "the offset to expire", func() bool { return len(r.inKafkaStore(s)) == 0 })

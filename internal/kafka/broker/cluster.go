@@ -56,6 +56,7 @@ type Cluster struct {
 	stop  context.CancelFunc
 
 	hasOffsetsTopic atomic.Bool
+	loginWanted     atomic.Bool // a broker has refused a request that came before the login
 	checks          sync.WaitGroup
 
 	mu           sync.Mutex // guards all below

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/retry"
@@ -18,7 +16,6 @@ const maxIdlePerBroker = 4
 
 // Conn is a connection lent to one call, for use with Send.
 type Conn struct {
-	*sarama.Broker
 	Versions
 	wire *wire
 	ctx  context.Context // the present call's
@@ -37,10 +34,10 @@ func Send[R kmsg.Response](conn *Conn, req kmsg.Request, limit int16) (none R, e
 	return exchange[R](conn.ctx, conn.wire, req)
 }
 
-func (c *Conn) close() {
-	c.wire.close() // first, because sarama waits for a blocked request
-	_ = c.Close()
-}
+// Addr is the broker's address.
+func (c *Conn) Addr() string { return c.wire.addr }
+
+func (c *Conn) close() { c.wire.close() }
 
 // Call runs fn on a connection to addr, within the Timeout. If a connection
 // that was kept from an earlier call turns out to be dead, fn runs again on a
@@ -71,10 +68,11 @@ func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn 
 			return err
 		}
 	}
-	conn, err := c.open(ctx, addr)
+	w, err := c.dial(ctx, addr)
 	if err != nil {
 		return err
 	}
+	conn := &Conn{Versions: w.versions, wire: w}
 	err = c.use(ctx, conn, fn)
 	if _, groups := conn.Max(kmsg.JoinGroup.Int16()); errors.Is(err, io.EOF) && conn.legacy() && !groups {
 		return fmt.Errorf("%w (it hung up on a new connection, as Kafka 0.8.1 does when asked for offsets kept in Kafka)", err)
@@ -93,7 +91,7 @@ func (c *Cluster) use(ctx context.Context, conn *Conn, fn func(*Conn) error) err
 		conn.close()
 		return fmt.Errorf("broker %s: %w", conn.wire.addr, err)
 	}
-	err := guarded(conn, fn)
+	err := fn(conn)
 	intact := unhook()
 	if intact && (err == nil || answered(err)) {
 		c.keepIdle(conn)
@@ -107,34 +105,6 @@ func (c *Cluster) use(ctx context.Context, conn *Conn, fn func(*Conn) error) err
 		err = context.Cause(ctx)
 	}
 	return fmt.Errorf("broker %s: %w", conn.Addr(), err)
-}
-
-// guarded turns a panic in sarama's decoders, which run on the caller's
-// goroutine, into an error.
-func guarded(conn *Conn, fn func(*Conn) error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("cannot read the answer: %v", p)
-		}
-	}()
-	return fn(conn)
-}
-
-func (c *Cluster) open(ctx context.Context, addr string) (*Conn, error) {
-	socket, err := c.dial(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	config := c.baseConfig(func(string) (net.Conn, error) { return socket, nil })
-	config.Version = sarama.MaxVersion // only a ceiling: each request has its own
-	// The call's context is the real limit.
-	config.Net.ReadTimeout, config.Net.WriteTimeout = 24*time.Hour, 24*time.Hour
-	conn := &Conn{Broker: sarama.NewBroker(addr), Versions: socket.versions, wire: socket}
-	if err := conn.Open(config); err != nil {
-		_ = socket.Close()
-		return nil, fmt.Errorf("%w: %w", errOptions, err)
-	}
-	return conn, nil
 }
 
 func (c *Cluster) takeIdle(addr string) *Conn {

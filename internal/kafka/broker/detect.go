@@ -65,8 +65,11 @@ func (c *Cluster) negotiate(ctx context.Context, addr string) (*wire, error) {
 	var w *wire
 	var err error
 	if c.opts.SASL.Mechanism != "" {
-		// No probe is allowed before the login. None is needed: on a SASL listener,
-		// 0.9 takes any first request for a bad Kerberos token, and only hangs up.
+		// On a SASL listener, 0.9 takes any first request for a bad Kerberos token,
+		// and only hangs up.
+		if err := c.checkLoginWanted(ctx, addr); err != nil {
+			return nil, err
+		}
 		if w, err = attempt(askVersions, c.authenticate); errors.Is(err, errRefusesAll) && c.opts.SASL.Kerberos != nil {
 			return attempt(c.authenticateBare, c.identify)
 		}
@@ -85,6 +88,38 @@ func (c *Cluster) negotiate(ctx context.Context, addr string) (*wire, error) {
 	return attempt(askVersions)
 }
 
+// checkLoginWanted keeps a login from a 0.9 port that does not use SASL, where it
+// would do the same harm as ApiVersions. Only the probe tells, and a port that
+// does use SASL counts it as a failed login. So it is sent once, and only if
+// nothing else rules that mistake out: ZooKeeper, a pinned version, or a password
+// or token over TLS, which is how the clouds are reached and 0.9 never was.
+func (c *Cluster) checkLoginWanted(ctx context.Context, addr string) error {
+	o := &c.opts
+	if c.loginWanted.Load() || o.SeedsAreLive || o.Version != "" && o.Version != "auto" || o.TLS != nil && o.SASL.Kerberos == nil {
+		return nil
+	}
+	w, err := c.connect(ctx, addr)
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	patience, cancel := c.bound(ctx, c.opts.Timeout/3)
+	defer cancel()
+	if modern, err := answersInVersion(patience, w, noTopics()); err == nil && !modern {
+		return o.SASL.refused("this listener does not use SASL; see security.protocol")
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	c.loginWanted.Store(true)
+	return nil
+}
+
+// noTopics is the probe. In version 0, an empty list means all topics.
+func noTopics() kmsg.Request {
+	return &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}}
+}
+
 var (
 	errRefusesProbe = errors.New("it hung up on a request for metadata")
 	errRefusesAll   = errors.New("it hangs up on every request (is it a Kafka broker, and is security.protocol right?)")
@@ -101,7 +136,7 @@ func hungUp(ctx context.Context, err, meaning error) error {
 // identify sets w.versions. What a broker from before 0.10 speaks overrides
 // versions that the user has pinned, because later ones would harm it.
 func (c *Cluster) identify(ctx context.Context, w *wire) error {
-	modern, err := answersInVersion(ctx, w, &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{}})
+	modern, err := answersInVersion(ctx, w, noTopics())
 	if err != nil {
 		return hungUp(ctx, err, errRefusesProbe)
 	}

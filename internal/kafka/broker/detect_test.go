@@ -125,6 +125,21 @@ func TestOldBrokerThatHangsUpIsNotAskedForItsVersions(t *testing.T) {
 	}
 }
 
+func TestOldBrokerGetsNoNameThatOverflows(t *testing.T) {
+	t.Parallel()
+	var b changing
+	b.fetch.Store(1)
+	addr := scripted(t, b.answer)
+	for _, size := range []int{1<<15 - 1, 1 << 15, 1<<16 + 1} {
+		name := strings.Repeat("g", size)
+		_, asGroup := connect(t, broker.Options{}, addr).Coordinator(testContext(t), broker.Group, name)
+		asClient := connect(t, broker.Options{ClientID: name}, addr).Ping(testContext(t), 0)
+		if want := size >= 1<<15; broker.Fatal(asGroup) != want || broker.Fatal(asClient) != want {
+			t.Errorf("%d bytes: got %.80v and %.80v", size, asGroup, asClient)
+		}
+	}
+}
+
 func TestVersionOverride(t *testing.T) {
 	t.Parallel()
 	var b changing

@@ -60,9 +60,8 @@ func (e codeError) Unwrap() []error { return []error{kafka.Code(e), sarama.KErro
 
 // answered reports whether err is a broker's own answer.
 func answered(err error) bool {
-	_, ours := errors.AsType[kafka.Code](err)
-	_, saramas := errors.AsType[sarama.KError](err)
-	return ours || saramas
+	_, ok := errors.AsType[kafka.Code](err)
+	return ok
 }
 
 func denied(err error) bool {
@@ -91,7 +90,7 @@ func tlsRefusal(err error) bool {
 // broken reports whether err comes from the connection, not from an answer.
 func broken(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
-	return network || isAny(err, io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, os.ErrDeadlineExceeded, sarama.ErrNotConnected)
+	return network || isAny(err, io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, os.ErrDeadlineExceeded)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -7,12 +7,15 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
@@ -25,14 +28,51 @@ func testContext(t *testing.T) context.Context {
 	return ctx
 }
 
-func startFake(t *testing.T, opts ...kfake.Opt) *kfake.Cluster {
+// inBubble runs a test in virtual time, on three fake brokers with the topic "a".
+func inBubble(t *testing.T, era fakekafka.Era, partitions int, test func(*testing.T, world)) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		zk, err := fakezk.StartOn(network.Listen)
+		check(t, err)
+		t.Cleanup(zk.Close)
+		fake, err := fakekafka.StartWith(zk, fakekafka.Options{Brokers: 3, Era: era, Listen: network.Listen})
+		check(t, err)
+		t.Cleanup(fake.Close)
+		check(t, fake.CreateTopic("a", partitions))
+		test(t, world{fake, t, network})
+	})
+}
+
+type world struct {
+	*fakekafka.Cluster
+	t       *testing.T
+	network *memnet.Network
+}
+
+// connect starts from the given brokers, or else from all.
+func (w world) connect(opts broker.Options, addrs ...string) *broker.Cluster {
+	if opts.Dial = w.network.Dial; addrs == nil {
+		addrs = w.Addrs()
+	}
+	return connect(w.t, opts, addrs...)
+}
+
+// hold makes a broker leave requests of one kind unanswered, and tells of each.
+func (w world) hold(key kmsg.Key, id int32, arrived func()) {
+	w.Intercept(func(ctx context.Context, req fakekafka.Request) (kmsg.Response, error) {
+		if req.Broker == id && req.Body.Key() == key.Int16() {
+			arrived()
+			<-ctx.Done()
+		}
+		return nil, ctx.Err()
+	})
+}
+
+func check(t *testing.T, err error) {
 	t.Helper()
-	fake, err := kfake.NewCluster(opts...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(fake.Close)
-	return fake
 }
 
 func connect(t *testing.T, opts broker.Options, addrs ...string) *broker.Cluster {

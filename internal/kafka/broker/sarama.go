@@ -26,7 +26,7 @@ func (c *Cluster) SaramaConfig(ctx context.Context) (*sarama.Config, []string, e
 	if err != nil {
 		return nil, nil, err
 	}
-	config := c.baseConfig(func(addr string) (net.Conn, error) {
+	config := c.producerConfig(func(addr string) (net.Conn, error) {
 		w, err := c.dial(c.ctx, addr)
 		if err != nil {
 			return nil, err
@@ -94,8 +94,8 @@ func (v Versions) saramaVersion() sarama.KafkaVersion {
 	return sarama.V0_8_2_0
 }
 
-// baseConfig leaves TLS, SASL and version detection to dial.
-func (c *Cluster) baseConfig(dial dialFunc) *sarama.Config {
+// producerConfig leaves TLS, SASL and version detection to dial.
+func (c *Cluster) producerConfig(dial dialFunc) *sarama.Config {
 	config := sarama.NewConfig()
 	config.ClientID = c.opts.ClientID
 	config.ApiVersionsRequest = false

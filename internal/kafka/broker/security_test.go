@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 )
 
@@ -52,11 +52,14 @@ func TestTLS(t *testing.T) {
 	t.Parallel()
 	server, trustServer := selfSigned(t)
 	client, trustClient := selfSigned(t)
-	fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.TLS(&tls.Config{
-		Certificates: server, ClientCAs: trustClient, ClientAuth: tls.RequireAndVerifyClientCert,
-	}))
+	fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Listen: func() (net.Listener, error) {
+		return tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: server, ClientCAs: trustClient, ClientAuth: tls.RequireAndVerifyClientCert})
+	}})
+	check(t, err)
+	t.Cleanup(fake.Close)
+	check(t, fake.CreateTopic("a", 1))
 	good := broker.Options{TLS: always(&tls.Config{RootCAs: trustServer, Certificates: client})}
-	if ids, err := connect(t, good, fake.ListenAddrs()...).Partitions(testContext(t), "a"); err != nil || len(ids) != 1 {
+	if ids, err := connect(t, good, fake.Addrs()...).Partitions(testContext(t), "a"); err != nil || len(ids) != 1 {
 		t.Errorf("got %v, %v; want one partition", ids, err)
 	}
 	for name, config := range map[string]*tls.Config{
@@ -64,36 +67,20 @@ func TestTLS(t *testing.T) {
 		"another host":          {RootCAs: trustServer, Certificates: client, ServerName: "other.invalid"},
 		"no client certificate": {RootCAs: trustServer},
 	} {
-		_, err := connect(t, broker.Options{TLS: always(config)}, fake.ListenAddrs()...).Topics(testContext(t))
+		_, err := connect(t, broker.Options{TLS: always(config)}, fake.Addrs()...).Topics(testContext(t))
 		if !broker.Fatal(err) || !errors.Is(err, broker.ErrTLS) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("%s: got %v, want a fatal error about the certificate", name, err)
 		}
 	}
 }
 
-func TestSASL(t *testing.T) {
+func TestLoginIsKeptFromAnOldPortWithoutSASL(t *testing.T) {
 	t.Parallel()
-	certificate, trust := selfSigned(t)
-	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
-		t.Run(mechanism, func(t *testing.T) {
-			t.Parallel()
-			fake := startFake(t, kfake.SeedTopics(1, "a"), kfake.EnableSASL(), kfake.Superuser(mechanism, "ann", "hunter2"),
-				kfake.TLS(&tls.Config{Certificates: certificate}))
-			opts := broker.Options{TLS: always(&tls.Config{RootCAs: trust}), SASL: broker.SASL{Mechanism: mechanism, User: "ann", Password: "hunter2"}}
-			c := connect(t, opts, fake.ListenAddrs()...)
-			if offset := produce(t, c, "a", time.Now()); offset != 0 {
-				t.Errorf("produced at %d", offset)
-			}
-
-			opts.SASL.Password = "hunter3"
-			_, err := connect(t, opts, fake.ListenAddrs()...).Coordinator(testContext(t), broker.Group, "g")
-			if !broker.Fatal(err) || !errors.Is(err, broker.ErrAuthentication) || !strings.Contains(err.Error(), `"ann"`) {
-				t.Errorf("got %v, want a fatal error that names the user", err)
-			}
-			if text := fmt.Sprintf("%v %+v %#v", err, opts, opts.SASL); strings.Contains(text, "hunter") {
-				t.Errorf("the password shows: %s", text)
-			}
-		})
+	var b changing
+	b.fetch.Store(1)
+	c := connect(t, broker.Options{SASL: broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}}, scripted(t, b.answer))
+	if err := c.Ping(testContext(t), time.Hour); !broker.Fatal(err) || !strings.Contains(err.Error(), "does not use SASL") || b.harm.Load() > 0 {
+		t.Errorf("got %v, after %d requests that the broker cannot parse", err, b.harm.Load())
 	}
 }
 
@@ -109,7 +96,11 @@ func TestSASLBeforeKafka1(t *testing.T) {
 	opts := broker.Options{Version: "0.10.2", SASL: broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}}
 	dialFetch(t, connect(t, opts), addr)
 	opts.SASL.Password = "hunter3"
-	if _, _, err := connect(t, opts).Dial(testContext(t), addr); !errors.Is(err, broker.ErrAuthentication) {
-		t.Errorf("got %v, want ErrAuthentication", err)
+	_, _, err := connect(t, opts).Dial(testContext(t), addr)
+	if !errors.Is(err, broker.ErrAuthentication) || !strings.Contains(err.Error(), `"ann"`) {
+		t.Errorf("got %v, want ErrAuthentication and the user", err)
+	}
+	if text := fmt.Sprintf("%v %+v %#v", err, opts, opts.SASL); strings.Contains(text, "hunter") {
+		t.Errorf("the password shows: %s", text)
 	}
 }

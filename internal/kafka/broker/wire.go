@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
@@ -46,6 +47,9 @@ func exchange[R kmsg.Response](ctx context.Context, w *wire, req kmsg.Request) (
 func (w *wire) send(ctx context.Context, req kmsg.Request) ([]byte, error) {
 	w.correlation++
 	frame := w.format.AppendRequest(nil, req, w.correlation)
+	if len(w.cluster.opts.ClientID) > math.MaxInt16 || len(frame) > math.MaxInt16 && w.versions.legacy() && !wellFormed(req) {
+		return nil, fmt.Errorf("%w: a name is longer than the protocol's %d bytes", errOptions, math.MaxInt16)
+	}
 	body, err := w.roundTrip(ctx, frame, binary.BigEndian.AppendUint32(nil, uint32(w.correlation)))
 	if err != nil || !req.IsFlexible() || req.Key() == kmsg.ApiVersions.Int16() {
 		return body, err
@@ -55,6 +59,14 @@ func (w *wire) send(ctx context.Context, req kmsg.Request) ([]byte, error) {
 		return nil, errNotKafka
 	}
 	return body, nil
+}
+
+// wellFormed finds a string whose length has overflowed. Kafka 0.9 would meet it
+// as it meets ApiVersions, at the cost of its other clients.
+func wellFormed(req kmsg.Request) bool {
+	sent, read := req.AppendTo(nil), kmsg.RequestForKey(req.Key())
+	read.SetVersion(req.GetVersion())
+	return read.ReadFrom(sent) == nil && slices.Equal(read.AppendTo(nil), sent)
 }
 
 // skipTags passes over the tagged fields of a response's header.

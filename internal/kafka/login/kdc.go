@@ -13,7 +13,6 @@ import (
 
 	"github.com/jcmturner/gokrb5/v8/client"
 	"github.com/jcmturner/gokrb5/v8/config"
-	"github.com/jcmturner/gokrb5/v8/credentials"
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
 	"github.com/jcmturner/gokrb5/v8/iana/nametype"
 	"github.com/jcmturner/gokrb5/v8/keytab"
@@ -218,27 +217,4 @@ func (k *Kerberos) fromKeytab(conf *config.Config) (_ *client.Client, tgt servic
 		return nil, tgt, fmt.Errorf("log in as %s with the keytab %s: %w", k.Principal, k.Keytab, fromKDC(err))
 	}
 	return cl, serviceTicket{ticket: rep.Ticket, key: rep.DecryptedEncPart.Key}, nil
-}
-
-// fromCache takes the ticket-granting ticket that kinit has left.
-func (k *Kerberos) fromCache(conf *config.Config) (_ *client.Client, tgt serviceTicket, err error) {
-	defer guard(&err)
-	data, err := os.ReadFile(k.TicketCache)
-	if err != nil {
-		return nil, tgt, fmt.Errorf("read the ticket cache (has kinit been run?): %w", err)
-	}
-	tickets := new(credentials.CCache)
-	if len(data) == 0 || tickets.Unmarshal(data) != nil {
-		return nil, tgt, fmt.Errorf("%s is not a ticket cache, or is damaged", k.TicketCache)
-	}
-	owner, ownRealm := tickets.GetClientPrincipalName().PrincipalNameString(), tickets.GetClientRealm()
-	if name, realm := k.principal(conf); k.Principal != "" && (name != owner || realm != ownRealm) {
-		return nil, tgt, fmt.Errorf("the ticket cache %s belongs to %s@%s, not to %s@%s", k.TicketCache, owner, ownRealm, name, realm)
-	}
-	entry, ok := tickets.GetEntry(ticketGranter(ownRealm))
-	if !ok || time.Now().After(entry.EndTime) || tgt.ticket.Unmarshal(entry.Ticket) != nil {
-		return nil, tgt, fmt.Errorf("the ticket cache %s has no valid ticket; run kinit", k.TicketCache)
-	}
-	tgt.key = entry.Key
-	return client.NewWithPassword(owner, ownRealm, "", conf), tgt, nil
 }
