@@ -12,8 +12,7 @@ import (
 
 func (c *ZookeeperConsumerConnector) fetchOptions() feed.Options {
 	opts := c.settings.Feed(c.log)
-	opts.Report, opts.OnResponse = c.notice, c.meters.Response
-	opts.Problems = c.problems
+	opts.Problems, opts.OnResponse = c.problems, c.meters.Response
 	return opts
 }
 
@@ -27,7 +26,7 @@ func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
 		Source:          c.fetchers,
 		Mode:            ackModes[s.AckMode],
 		Timeout:         s.ConsumerTimeout,
-		Bytes:           (int64(s.QueuedChunks) + 1) * int64(s.FetchPartitionBytes), // one more for the request on its way
+		Bytes:           s.QueueBytes(),
 		MaxPending:      s.AckMaxPending,
 		MaxDecompressed: s.MaxDecompressedBytes,
 		StoreStart:      s.AutoCommit,

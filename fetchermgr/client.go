@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
-	"github.com/zkconsumer/zkconsumer/internal/config"
+	"github.com/zkconsumer/zkconsumer/internal/config/standalone"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
@@ -55,15 +55,10 @@ type Client struct {
 // security settings and the fetch sizes from cfg, which needs no group.id. The
 // context bounds only this call. The caller must Close the Client.
 func Open(ctx context.Context, cfg *connector.Config) (*Client, error) {
-	if cfg == nil {
-		return nil, errors.New("the Config is nil: make one with connector.LoadConfig or connector.NewConfig")
-	}
-	props := config.Collect(cfg.All())
-	s, _, err := config.ResolveWithoutGroup(props)
+	s, _, err := standalone.Resolve(cfg)
 	if err != nil {
 		return nil, err
 	}
-	s.Dial = cfg.Dial
 	c := &Client{opts: s.Feed(cfg.Logger)}
 	if s.KafkaMembership {
 		c.cluster = s.Cluster(cfg.Logger, nil)
@@ -71,7 +66,6 @@ func Open(ctx context.Context, cfg *connector.Config) (*Client, error) {
 		c.zookeeper = zksession.NewLazy(s.ZooKeeper(cfg.Logger))
 		c.cluster = s.Cluster(cfg.Logger, c.zookeeper.Get)
 	}
-	c.opts.MaxDecompressed = s.MaxDecompressedBytes
 	c.closed, c.close = context.WithCancel(context.Background())
 	if err := c.cluster.Ping(ctx, 0); err != nil {
 		c.Close()

@@ -53,6 +53,7 @@ func TestGroupReadsATopicThatIsDeletedAndCreatedLater(t *testing.T) {
 		w.WaitFor("the member to miss the topic", func() bool { return len(m.Status().Problems) > 0 })
 		w.CreateTopic("orders", 2)
 		w.Produce("orders", 0, "c")
+		w.WaitFor("the old offset to be given up", func() bool { return w.Offsets("g", "orders")[0] == 1 })
 		w.expect("a", "b", "c")
 	})
 }

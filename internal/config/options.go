@@ -77,19 +77,31 @@ func (s *Settings) Broker(logger *slog.Logger) broker.Options {
 	}
 }
 
+// QueueBytes is the room in one stream: its chunks, and one more for the request
+// on its way.
+func (s *Settings) QueueBytes() int64 {
+	return (int64(s.QueuedChunks) + 1) * int64(s.FetchPartitionBytes)
+}
+
 // Feed returns the options for the fetchers, without the callbacks.
 func (s *Settings) Feed(logger *slog.Logger) feed.Options {
 	return feed.Options{
-		ClientID:      s.ClientID,
-		Fetchers:      s.Fetchers,
-		FetchSize:     s.FetchPartitionBytes,
-		MinBytes:      s.FetchMinBytes,
-		MaxWait:       s.FetchWait,
-		SocketTimeout: s.SocketTimeout,
-		LeaderBackoff: s.RefreshLeaderBackoff,
-		Reset:         s.ResetTo,
-		ReadCommitted: s.ReadCommitted,
-		Logger:        logger,
+		ClientID:        s.ClientID,
+		Fetchers:        s.Fetchers,
+		FetchSize:       s.FetchPartitionBytes,
+		MinBytes:        s.FetchMinBytes,
+		MaxWait:         s.FetchWait,
+		SocketTimeout:   s.SocketTimeout,
+		LeaderBackoff:   s.RefreshLeaderBackoff,
+		Reset:           s.ResetTo,
+		StretchWait:     !s.fetchWaitSet,
+		QueueBytes:      s.QueueBytes(),
+		GrowWindow:      !s.QueueSizeSet,
+		MetadataMaxAge:  s.leadersMaxAge,
+		Rack:            s.Rack,
+		MaxDecompressed: s.MaxDecompressedBytes,
+		ReadCommitted:   s.ReadCommitted,
+		Logger:          logger,
 	}
 }
 

@@ -94,9 +94,10 @@ func TestResolve(t *testing.T) {
 
 		{modern, "enable.auto.commit=false\nmax.partition.fetch.bytes=7\nfetch.max.wait.ms=8\nrequest.timeout.ms=9\nreceive.buffer.bytes=-1", func(s *Settings) {
 			s.AutoCommit, s.FetchPartitionBytes, s.FetchWait, s.SocketTimeout, s.ReceiveBuffer = false, 7, 8*ms, 9*ms, 0
+			s.fetchWaitSet = true
 		}, ""},
 		{modern, "session.timeout.ms=6\nheartbeat.interval.ms=5\nmax.poll.interval.ms=7\nmax.poll.records=8\nmetadata.max.age.ms=9", func(s *Settings) {
-			s.SessionTimeoutSet = true
+			s.SessionTimeoutSet, s.leadersMaxAge = true, 9*ms
 			s.SessionTimeout, s.HeartbeatInterval, s.RebalanceTimeout, s.MaxPollRecords, s.MetadataMaxAge = 6*ms, 5*ms, 7*ms, 8, 9*ms
 		}, ""},
 		{modern, "auto.commit.enable=false\nclient.id=my app", func(s *Settings) { s.AutoCommit, s.ClientID = false, "my app" }, ""},

@@ -103,6 +103,10 @@ func (r *resolver) checkCoordinatorTimes() {
 
 func (r *resolver) checkFetching() {
 	r.QueueSizeSet = r.has("queued.max.message.chunks")
+	r.fetchWaitSet = r.has(r.nameInUse("fetch.wait.max.ms"))
+	if r.has("metadata.max.age.ms") { // its default is for finding new topics
+		r.leadersMaxAge = r.MetadataMaxAge
+	}
 	r.ReceiveBuffer = max(r.ReceiveBuffer, 0)
 	if pinned, err := broker.ParseVersion(r.BrokerVersion); err == nil && r.ReadCommitted && !pinned.HasTransactions() {
 		r.fail("isolation.level", "read_committed needs broker.version 0.11 or later, or auto: asked in the protocol of %s, a later broker hands out aborted messages too", r.BrokerVersion)

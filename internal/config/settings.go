@@ -71,6 +71,8 @@ type Settings struct {
 	FetchWait            time.Duration
 	MaxDecompressedBytes int
 	Fetchers             int
+	fetchWaitSet         bool
+	leadersMaxAge        time.Duration // metadata.max.age.ms if it is set
 	QueuedChunks         int
 	QueueSizeSet         bool // by the user
 	RefreshLeaderBackoff time.Duration

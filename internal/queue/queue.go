@@ -188,7 +188,7 @@ func (q *Queue) pop() item {
 	it := q.items[q.first]
 	q.items[q.first] = item{}
 	q.first++
-	if room := q.budget.Add(it.cost()); room > 0 && room <= it.cost() {
+	if room := q.budget.Add(it.cost()); room > 0 && (room <= it.cost() || q.budget.Awaited.Load()) {
 		q.opts.Source.Wake()
 	}
 	return it

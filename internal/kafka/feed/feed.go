@@ -55,7 +55,12 @@ type Jump struct {
 
 // Budget counts the bytes that one stream's queue may still take. All the
 // stream's sinks share it.
-type Budget struct{ room atomic.Int64 }
+type Budget struct {
+	room atomic.Int64
+	// Awaited is set by the Source while it wants a Wake for all room that comes
+	// free, and not only for the first in a full queue.
+	Awaited atomic.Bool
+}
 
 // Room returns the free bytes. The queue is full at zero or below.
 func (b *Budget) Room() int64 { return b.room.Load() }
@@ -65,7 +70,7 @@ func (b *Budget) Add(n int64) int64 { return b.room.Add(n) }
 
 // Sink takes one partition's data from one starting offset until it is closed.
 // A seek, a pause or a new ownership closes it and makes another. No method
-// blocks or calls back into the Source, and all are harmless once it is closed.
+// blocks, and all are harmless once it is closed. They may call the Source.
 type Sink interface {
 	// Partition names what to fetch.
 	Partition() kafka.TopicPartition

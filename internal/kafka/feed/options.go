@@ -21,13 +21,19 @@ type Options struct {
 	MinBytes int
 	// MaxWait is fetch.wait.max.ms, the length of a long poll.
 	MaxWait time.Duration
+	// StretchWait lets a long poll grow beyond MaxWait while nothing comes.
+	StretchWait bool
+	// QueueBytes is the room in an empty stream. Zero means three fetches.
+	QueueBytes int64
+	// GrowWindow lets a far broker be asked for more than the streams have room for.
+	GrowWindow bool
 	// SocketTimeout is socket.timeout.ms: how long a broker may stay silent,
 	// on top of MaxWait.
 	SocketTimeout time.Duration
 	// LeaderBackoff is refresh.leader.backoff.ms.
 	LeaderBackoff time.Duration
-	// MetadataMaxAge is metadata.max.age.ms: how long a leader is believed while
-	// its partitions bring messages. Idle ones are looked up much sooner.
+	// MetadataMaxAge is the longest that a leader is believed without a lookup.
+	// Zero means five minutes.
 	MetadataMaxAge time.Duration
 	// Rack is client.rack. With it, a leader may send us to a nearer replica.
 	Rack string
@@ -41,9 +47,6 @@ type Options struct {
 
 	// Logger may be nil.
 	Logger *slog.Logger
-	// Report, if set, hears of trouble that lasts, such as a partition without
-	// a leader. The Source keeps trying. It must not block.
-	Report func(error)
 	// Problems lists trouble for as long as it lasts. It may be nil.
 	Problems *problem.Board
 	// OnResponse, if set, is called after each fetch response, from several

@@ -1,98 +1,164 @@
 package fetch
 
 import (
-	"slices"
+	"iter"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
 
-// partition is the state of one sink. It is in one place at a time: a finder's
-// list, its stream's line, one of its fetcher's lists, the resting list or a
-// request. Lists drop a dead partition when they next meet it.
+// state is what a partition waits for. Only scheduler.enter changes it.
+type state uint8
+
+const (
+	lost        state = iota // for the next lookup of leaders
+	locating                 // for the answer to that lookup
+	seeking                  // for the next lookup of its log's bounds
+	bounding                 // for the answer to that lookup
+	waiting                  // for room in its stream
+	waitingSlow              // the same, in the line for slow brokers
+	parked                   // for a broker that is late or throttles us
+	granted                  // for a free catch-up connection
+	fetching                 // for the answer on that connection
+	caughtUp                 // for the next poll
+	polling                  // for the answer to that poll
+	resting                  // for a pause to end
+	gone                     // for nothing: its sink is closed, reset or failed
+)
+
+// partition is the state of one sink.
 type partition struct {
 	kafka.TopicPartition
 	sink   feed.Sink
 	stream *stream
 
-	fetcher *fetcher // nil while the leader is unknown
-	request *request // the one whose answer counts
-	granted int      // its part of stream.granted
-	gone    bool
+	state      state
+	since      time.Time // when it entered the state
+	list       *list     // the one that holds all partitions in that state, if any
+	prev, next *partition
+
+	route    route
+	placedAt time.Time
+	fetcher  *fetcher         // nil while lost or locating
+	ask      partitionRequest // while granted: what to ask for
+	request  *request         // while fetching or polling: the one whose answer counts
+	inquiry  *inquiry         // while bounding
+
+	// credit is the room that is promised to its answer. If ahead is set, it is
+	// counted apart from the stream's own room.
+	credit  int64
+	ahead   bool
+	reading bool // the answer's bytes are being read
+
+	position
+	end int64 // of the readable log; -1 if unknown
+	appetite
+	// A partition is hot while its messages follow each other closely.
+	dataAt, hotUntil time.Time
+
 	trouble trouble
-	// refusedBy is the broker that last called the offset out of range.
-	refusedBy broker.Node
-
-	// While busy is set, the lane that is reading the partition's share of a
-	// response owns the fields below, and uses them without the mutex.
-	busy   bool
-	offset int64 // the next to fetch
-	seek   int64 // if not 0, the end of the log to look up and reset to
-	end    int64 // of the readable log; -1 if unknown
-	// density is the bytes per offset in the last chunk; 0 if unknown.
-	density int
-	// need is the least that is worth asking for.
-	need int
-	// oversized asks for first place in a request: only there does a broker
-	// return a message that exceeds the size asked for.
-	oversized bool
-	// suspect says that the last answer was damaged at offset.
-	suspect bool
 }
 
-// trouble is a run of failures without a good answer between them.
-type trouble struct {
-	err             error
-	since, reported time.Time
+// appetite is what earlier answers say about how much to ask for.
+type appetite struct {
+	// bytesPerOffset is that of the last chunk; 0 if unknown.
+	bytesPerOffset int
+	// entrySize is the size of the next entry, or else of the last one.
+	entrySize int
+	// starved says that a smaller request than the largest brought nothing whole.
+	starved bool
+	// wantsFirst asks for first place in a request: only there does a broker
+	// return an entry that exceeds the size asked for.
+	wantsFirst bool
+	// recheck says that the last answer looked damaged.
+	recheck bool
 }
 
-func (p *partition) dead() bool { return p.gone || p.sink.Closed() }
-
-func living(list []*partition) []*partition {
-	return slices.DeleteFunc(list, (*partition).dead)
-}
-
-// release gives back the room that p was granted.
-func (p *partition) release() {
-	p.stream.granted -= int64(p.granted)
-	p.granted = 0
-}
-
-func (m *Manager) adopt(p *partition) {
-	m.partitions[p] = struct{}{}
-	p.stream.members++
-}
-
-func (m *Manager) forget(p *partition) {
-	if p.gone {
-		return
+// enter takes p out of its list and its request, and puts it into a state.
+// Credit lasts only from the grant to the answer.
+func (s *scheduler) enter(p *partition, next state) {
+	if p.list != nil {
+		p.list.remove(p)
 	}
-	p.gone = true
-	p.release()
-	delete(m.partitions, p)
-	if p.stream.members--; p.stream.members == 0 {
-		delete(m.streams, p.stream.budget)
+	if next != fetching {
+		s.release(p)
+	}
+	p.state, p.since, p.request, p.inquiry, p.reading = next, s.now, nil, nil, false
+	switch next {
+	case lost:
+		s.lost.push(p)
+	case seeking:
+		s.touch(p.fetcher).seeking.push(p)
+	case waiting:
+		s.stir(p.stream).line.push(p)
+	case waitingSlow:
+		p.stream.slowLine.push(p)
+	case parked:
+		p.fetcher.parked.push(p)
+	case granted:
+		s.touch(p.fetcher).granted.push(p)
+	case caughtUp:
+		s.touch(p.fetcher).caughtUp.push(p)
+	case resting:
+		s.resting.push(p)
+		s.remind(s.now.Add(restTime))
+	case locating, bounding, fetching, polling, gone:
 	}
 }
 
-// restTime is the pause of a partition whose broker claims to have more, but
-// does not send it.
-const restTime = 250 * time.Millisecond
-
-func (m *Manager) rest(p *partition) {
-	if len(m.resting) == 0 {
-		m.restOver.Reset(restTime)
-	}
-	m.resting = append(m.resting, p)
+// goFirst puts p at the head of its stream's line, because its last turn brought
+// it no messages.
+func (s *scheduler) goFirst(p *partition) {
+	s.enter(p, waiting)
+	p.list.remove(p)
+	p.stream.line.pushFront(p)
 }
 
-func (m *Manager) endRest() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, p := range m.resting {
-		p.getInLine()
+// list is a queue of partitions, linked through them.
+type list struct {
+	first, last *partition
+	len         int
+}
+
+func (l *list) push(p *partition)      { l.insert(p, l.last, nil) }
+func (l *list) pushFront(p *partition) { l.insert(p, nil, l.first) }
+
+func (l *list) insert(p, prev, next *partition) {
+	p.list, p.prev, p.next = l, prev, next
+	*l.after(prev), *l.before(next) = p, p
+	l.len++
+}
+
+func (l *list) remove(p *partition) {
+	*l.after(p.prev), *l.before(p.next) = p.next, p.prev
+	p.list, p.prev, p.next = nil, nil, nil
+	l.len--
+}
+
+func (l *list) after(p *partition) **partition {
+	if p == nil {
+		return &l.first
 	}
-	m.resting = nil
+	return &p.next
+}
+
+func (l *list) before(p *partition) **partition {
+	if p == nil {
+		return &l.last
+	}
+	return &p.prev
+}
+
+// all lets the loop take the present partition out of the list.
+func (l *list) all() iter.Seq[*partition] {
+	return func(yield func(*partition) bool) {
+		for p := l.first; p != nil; {
+			next := p.next
+			if !yield(p) {
+				return
+			}
+			p = next
+		}
+	}
 }

@@ -21,9 +21,6 @@ import (
 // NoEnd, as the end of a Read, follows the log for ever.
 const NoEnd int64 = math.MaxInt64
 
-// readAhead is how many fetches a Read keeps in memory.
-const readAhead = 3
-
 // Read yields the messages of one partition from offset from up to, but without,
 // offset until. It has fetchers of its own, which end with the loop, and never
 // resets an offset.
@@ -38,9 +35,9 @@ func Read(ctx context.Context, cluster *broker.Cluster, opts feed.Options, tp ka
 			return
 		}
 		s := &loneSink{tp: tp, start: from, arrived: retry.NewSignal()}
-		opts := withDefaults(opts, cluster)
+		opts := withDefaults(opts)
 		opts.Reset, opts.Problems = 0, problem.NewBoard(s.tell)
-		s.budget.Add(readAhead * int64(opts.FetchSize))
+		s.budget.Add(opts.QueueBytes)
 		m := New(cluster, opts)
 		defer m.Close()
 		m.Add(s)

@@ -13,99 +13,159 @@ import (
 // Versions of Fetch that changed something for us.
 const (
 	versionThrottle     = 1
-	versionOversized    = 3 // the first message comes whole, whatever its size
+	versionOversized    = 3 // the first entry comes whole, whatever its size
 	versionTransactions = 4
 	versionLogStart     = 5
 	versionSessions     = 7
+	versionClientWaits  = 8 // a throttled client is answered at once, and must wait by itself
 	versionReadReplica  = 11
-	maxVersion          = 11 // the last without tagged fields
+	versionFlexible     = 12
+	versionTopicIDs     = 13
+	maxVersion          = 13
 )
 
-// ask is one partition's part of a request.
-type ask struct {
-	p      *partition
-	offset int64
-	size   int
-}
-
-// request is one Fetch request. Its lane reuses it.
+// request is one Fetch request. From flush until finish its connection may read
+// the first group of fields, which the scheduler then leaves alone.
 type request struct {
-	asks     []ask
-	wait     time.Duration
-	minBytes int
-	started  time.Time
-	answered bool // the response has begun
-	cut      bool // we gave it up, through no fault of the broker
+	conn       *fetchConn
+	partitions []partitionRequest
+	wait       time.Duration
+	minBytes   int
+	maxBytes   int
+	rack       string
 
-	// The rest is for the lane's goroutine only.
-	version int16
-	byName  map[kafka.TopicPartition]*ask // filled when first needed
-	topics  map[string]int
-	body    kmsg.FetchRequest
+	started, heardAt time.Time
+	lateAt           time.Time // zero while it holds no credit
+	late             bool
+	answered         bool // the response has begun
+	news             bool // it has held data, an error or a new end
 }
 
-func (r *request) reset() {
-	clear(r.asks)
-	clear(r.byName)
-	r.asks, r.wait, r.minBytes, r.answered, r.cut = r.asks[:0], 0, 0, false, false
+// partitionRequest is one partition's part of a request. Only the scheduler may
+// follow p; the other fields are copies for the connection.
+type partitionRequest struct {
+	p *partition
+	kafka.TopicPartition
+	route     route
+	purpose   purpose
+	offset    int64
+	size      int
+	lastEpoch int32          // for the broker to check, or noEpoch
+	check     kafka.Landmark // for us to check, if it has an entry
+
+	from    int64 // the position
+	end     int64 // of the log, as known
+	recheck bool
 }
 
-func (r *request) add(p *partition, size int) {
-	p.request = r
-	r.asks = append(r.asks, ask{p, p.offset, size})
+func (r *request) reset(conn *fetchConn, now time.Time) *request {
+	clear(r.partitions)
+	*r = request{conn: conn, partitions: r.partitions[:0], started: now}
+	return r
 }
 
-// build returns the request to send. The first ask stays first.
-func (r *request) build(version int16, isolation broker.Isolation) *kmsg.FetchRequest {
-	if r.topics == nil {
-		r.topics, r.byName = map[string]int{}, map[kafka.TopicPartition]*ask{}
-		r.body.Default()
+// version returns the highest version up to limit that can name all partitions.
+func (r *request) version(limit int16) int16 {
+	for i := 0; i < len(r.partitions) && limit >= versionTopicIDs; i++ {
+		if r.partitions[i].route.topicID == [16]byte{} {
+			return versionTopicIDs - 1
+		}
 	}
-	clear(r.topics)
-	topics := r.body.Topics[:0]
-	var total int64
-	t := -1
-	for _, a := range r.asks {
-		if t < 0 || topics[t].Topic != a.p.Topic {
-			var known bool
-			if t, known = r.topics[a.p.Topic]; !known {
-				t, r.topics[a.p.Topic] = len(topics), len(topics)
-				topics = appendTopic(topics, a.p.Topic)
+	return limit
+}
+
+// topicKey names a topic as a request does: by id from version 13.
+type topicKey struct {
+	name string
+	id   [16]byte
+}
+
+type partitionKey struct {
+	topicKey
+	partition int32
+}
+
+func (pr *partitionRequest) key(version int16) partitionKey {
+	if version >= versionTopicIDs {
+		return partitionKey{topicKey{id: pr.route.topicID}, pr.Partition}
+	}
+	return partitionKey{topicKey{name: pr.Topic}, pr.Partition}
+}
+
+// encoder turns one connection's requests into Kafka's, and finds the partition
+// that each part of the answer is for. It reuses its memory.
+type encoder struct {
+	body    kmsg.FetchRequest
+	topics  map[topicKey]int
+	byKey   map[partitionKey]int // filled when first needed
+	session session
+}
+
+// encode returns the request to send. The first partition stays first, and each
+// topic is named once, because old brokers keep only its last mention.
+func (e *encoder) encode(req *request, version int16, isolation broker.Isolation) *kmsg.FetchRequest {
+	b := &e.body
+	if e.topics == nil {
+		e.topics, e.byKey = map[topicKey]int{}, map[partitionKey]int{}
+		b.Default()
+	}
+	clear(e.topics)
+	clear(e.byKey)
+	b.Version, b.IsolationLevel, b.Rack, b.ReplicaID = version, isolation, req.rack, -1
+	b.MaxWaitMillis, b.MinBytes = int32(req.wait.Milliseconds()), int32(req.minBytes)
+	b.MaxBytes = int32(min(req.maxBytes, math.MaxInt32))
+	b.Topics = b.Topics[:0]
+	e.session.begin(b, req)
+	t, last := -1, topicKey{}
+	for i := range req.partitions {
+		pr := &req.partitions[i]
+		key := pr.key(version)
+		if e.session.knows(i, key, pr) {
+			continue
+		}
+		if t < 0 || key.topicKey != last {
+			var named bool
+			if t, named = e.topics[key.topicKey]; !named {
+				t, e.topics[key.topicKey] = len(b.Topics), len(b.Topics)
+				b.Topics = appendTopic(b.Topics, key.topicKey)
 			}
+			last = key.topicKey
 		}
 		part := kmsg.NewFetchRequestTopicPartition()
-		part.Partition, part.FetchOffset, part.PartitionMaxBytes = a.p.Partition, a.offset, int32(a.size)
-		topics[t].Partitions = append(topics[t].Partitions, part)
-		total += int64(a.size)
+		part.Partition, part.FetchOffset, part.PartitionMaxBytes = pr.Partition, pr.offset, int32(pr.size)
+		part.CurrentLeaderEpoch, part.LastFetchedEpoch = pr.route.epoch, pr.lastEpoch
+		b.Topics[t].Partitions = append(b.Topics[t].Partitions, part)
 	}
-	r.version = version
-	b := &r.body
-	b.Version, b.Topics, b.IsolationLevel = version, topics, isolation
-	b.ReplicaID, b.SessionEpoch = -1, -1
-	b.MaxWaitMillis, b.MinBytes = int32(r.wait.Milliseconds()), int32(r.minBytes)
-	b.MaxBytes = int32(min(total, math.MaxInt32))
+	b.ForgottenTopics = e.session.forgotten(len(req.partitions))
 	return b
 }
 
 // appendTopic reuses the list of partitions that an earlier request left there.
-func appendTopic(topics []kmsg.FetchRequestTopic, name string) []kmsg.FetchRequestTopic {
-	topic := kmsg.FetchRequestTopic{Topic: name}
+func appendTopic(topics []kmsg.FetchRequestTopic, key topicKey) []kmsg.FetchRequestTopic {
+	topic := kmsg.FetchRequestTopic{Topic: key.name, TopicID: key.id}
 	if n := len(topics); n < cap(topics) {
 		topic.Partitions = topics[:n+1][n].Partitions[:0]
 	}
 	return append(topics, topic)
 }
 
-// find returns the ask that the response's nth partition answers, or nil.
+// find returns the part of req that the response's nth partition answers, or nil.
 // Most brokers answer in the order asked.
-func (r *request) find(n int, tp kafka.TopicPartition) *ask {
-	if n < len(r.asks) && r.asks[n].p.TopicPartition == tp {
-		return &r.asks[n]
+func (e *encoder) find(req *request, n int, key partitionKey) *partitionRequest {
+	version := e.body.Version
+	if n < len(req.partitions) && req.partitions[n].key(version) == key {
+		return &req.partitions[n]
 	}
-	if len(r.byName) == 0 {
-		for i := range r.asks {
-			r.byName[r.asks[i].p.TopicPartition] = &r.asks[i]
+	if cached := e.session.cached[key]; cached != nil {
+		return &req.partitions[cached.index]
+	}
+	if len(e.byKey) == 0 {
+		for i := range req.partitions {
+			e.byKey[req.partitions[i].key(version)] = i
 		}
 	}
-	return r.byName[tp]
+	if i, found := e.byKey[key]; found {
+		return &req.partitions[i]
+	}
+	return nil
 }

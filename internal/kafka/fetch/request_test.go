@@ -3,6 +3,7 @@ package fetch
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
@@ -12,20 +13,21 @@ import (
 func TestRequestNamesEachTopicOnce(t *testing.T) {
 	t.Parallel()
 	var req request
+	var e encoder
 	for _, c := range []struct{ topics, want string }{
 		{"babca", "b:0:2 a:1:4 c:3 "},
 		{"ac", "a:0 c:1 "},
 	} {
-		req.reset()
+		req.reset(&fetchConn{}, time.Time{})
 		for i, name := range c.topics {
-			req.add(&partition{TopicPartition: kafka.TopicPartition{Topic: string(name), Partition: int32(i)}}, 1)
+			req.partitions = append(req.partitions, partitionRequest{TopicPartition: kafka.TopicPartition{Topic: string(name), Partition: int32(i)}})
 		}
 		got := ""
-		for _, topic := range req.build(0, broker.ReadUncommitted).Topics {
+		for _, topic := range e.encode(&req, 0, broker.ReadUncommitted).Topics {
 			got += topic.Topic
 			for _, part := range topic.Partitions {
 				got += fmt.Sprint(":", part.Partition)
-				if a := req.find(0, kafka.TopicPartition{Topic: topic.Topic, Partition: part.Partition}); a != &req.asks[part.Partition] {
+				if a := e.find(&req, 0, partitionKey{topicKey{name: topic.Topic}, part.Partition}); a != &req.partitions[part.Partition] {
 					t.Errorf("the answer for %s-%d would go astray", topic.Topic, part.Partition)
 				}
 			}

@@ -7,14 +7,17 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
 func TestMain(m *testing.M) {
@@ -33,14 +36,24 @@ type rig struct {
 	reports []error
 }
 
-func newRig(t testing.TB, addrs []string, opts feed.Options) *rig {
+// simulate runs a test in virtual time.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	synctest.Test(t, test)
+}
+
+func (s *script) rig(t testing.TB, opts feed.Options) *rig {
+	return newRig(t, s.network, s.addrs, opts)
+}
+
+func newRig(t testing.TB, network *memnet.Network, addrs []string, opts feed.Options) *rig {
 	r := &rig{t: t}
-	opts.Report = func(err error) {
+	opts.Problems = problem.NewBoard(func(p problem.Problem) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.reports = append(r.reports, err)
-	}
-	cluster := broker.NewCluster(broker.Options{Timeout: never}, broker.Seeds(addrs...))
+		r.reports = append(r.reports, &p)
+	})
+	cluster := broker.NewCluster(broker.Options{Timeout: never, Dial: network.Dial}, broker.Seeds(addrs...))
 	r.Manager = New(cluster, opts)
 	t.Cleanup(func() {
 		r.Close()
@@ -101,7 +114,7 @@ func (q *queue) take() *sink {
 		q.held -= first.size
 		return true
 	})
-	if room := q.budget.Add(int64(first.size)); room > 0 && room <= int64(first.size) {
+	if room := q.budget.Add(int64(first.size)); room > 0 && (room <= int64(first.size) || q.budget.Awaited.Load()) {
 		q.Wake()
 	}
 	return first.sink
@@ -150,6 +163,9 @@ func (s *sink) Fail(offset int64, err error) {
 }
 
 func (s *sink) Push(c feed.Chunk) {
+	if len(c.Data) == 0 {
+		return
+	}
 	var reader records.Reader
 	reader.Reset(c)
 	next, recs := s.next.Load(), make([]records.Record, 16)

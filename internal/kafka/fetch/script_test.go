@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/zkconsumer/zkconsumer/internal/fake/memnet"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 )
@@ -25,6 +25,7 @@ const topic = "orders"
 type script struct {
 	version int16 // of Fetch
 	addrs   []string
+	network *memnet.Network
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -44,7 +45,7 @@ type script struct {
 
 type scriptLog struct {
 	leader     int32
-	code       sarama.KError
+	code       kafka.Code
 	first, end int64
 	stable     int64 // if not 0, the last stable offset
 	aborted    []kmsg.FetchResponseTopicPartitionAbortedTransaction
@@ -54,7 +55,7 @@ type scriptLog struct {
 
 // newScript starts brokers that lead the partitions in turn.
 func newScript(t testing.TB, version int16, brokers, partitions int) *script {
-	s := &script{version: version, silent: map[int32]bool{}}
+	s := &script{version: version, silent: map[int32]bool{}, network: memnet.New()}
 	s.changed = sync.NewCond(&s.mu)
 	for p := range partitions {
 		s.logs = append(s.logs, &scriptLog{leader: int32(p % brokers)})
@@ -66,7 +67,7 @@ func newScript(t testing.TB, version int16, brokers, partitions int) *script {
 		workers.Wait()
 	})
 	for id := range int32(brokers) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := s.network.Listen()
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -132,7 +133,9 @@ func (s *script) serve(id int32, conn net.Conn) {
 		req := kmsg.RequestForKey(in.Int16())
 		req.SetVersion(in.Int16())
 		correlation := in.Uint32()
-		in.NullableString()
+		if in.NullableString(); req.IsFlexible() {
+			kmsg.SkipTags(&in)
+		}
 		if req.ReadFrom(in.Src) != nil {
 			return
 		}
@@ -147,7 +150,11 @@ func (s *script) frame(id int32, req kmsg.Request, correlation uint32) []byte {
 	defer s.mu.Unlock()
 	resp := s.answer(id, req)
 	resp.SetVersion(req.GetVersion())
-	frame := resp.AppendTo(binary.BigEndian.AppendUint32(make([]byte, 4), correlation))
+	frame := binary.BigEndian.AppendUint32(make([]byte, 4), correlation)
+	if req.IsFlexible() && req.Key() != kmsg.ApiVersions.Int16() {
+		frame = append(frame, 0) // no tagged fields
+	}
+	frame = resp.AppendTo(frame)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 	if s.bend != nil && req.Key() == kmsg.Fetch.Int16() {
 		return s.bend(frame)
@@ -230,9 +237,8 @@ func (s *script) fetch(id int32, req *kmsg.FetchRequest) (resp *kmsg.FetchRespon
 	out := kmsg.FetchResponseTopic{Topic: topic}
 	for _, p := range req.Topics[0].Partitions {
 		log := s.logs[p.Partition]
-		part := kmsg.FetchResponseTopicPartition{
-			Partition: p.Partition, HighWatermark: log.end, LastStableOffset: log.end, ErrorCode: int16(log.code),
-		}
+		part := kmsg.NewFetchResponseTopicPartition()
+		part.Partition, part.HighWatermark, part.LastStableOffset, part.ErrorCode = p.Partition, log.end, log.end, int16(log.code)
 		data := log.data
 		if log.stable > 0 && req.IsolationLevel == 1 {
 			part.LastStableOffset, part.AbortedTransactions, data = log.stable, log.aborted, data[:log.starts[log.stable]]
@@ -240,9 +246,9 @@ func (s *script) fetch(id int32, req *kmsg.FetchRequest) (resp *kmsg.FetchRespon
 		switch {
 		case log.code != 0:
 		case log.leader != id:
-			part.ErrorCode = int16(sarama.ErrNotLeaderForPartition)
+			part.ErrorCode = int16(kafka.NotLeader)
 		case p.FetchOffset < log.first || p.FetchOffset > log.end:
-			part.ErrorCode = int16(sarama.ErrOffsetOutOfRange)
+			part.ErrorCode = int16(kafka.OffsetOutOfRange)
 		case p.FetchOffset < min(part.LastStableOffset, int64(len(log.starts))):
 			data = data[log.starts[p.FetchOffset]:]
 			limit := int(p.PartitionMaxBytes)

@@ -49,6 +49,7 @@ const (
 	messageFieldsAt     = 18
 	minEntrySize        = 26 // format 0 with a null key and value
 
+	batchEpochAt      = 12
 	batchCRCAt        = 17
 	batchAttributesAt = 21
 	batchLastDeltaAt  = 23
@@ -65,6 +66,7 @@ const (
 	logAppendTimeFlag = 0x08
 	transactionalFlag = 0x10
 	controlFlag       = 0x20
+	deleteHorizonFlag = 0x40
 )
 
 // maxOffset keeps sums of offsets from overflowing. No real log gets near it.
@@ -91,7 +93,8 @@ func errBackwards(offset, before int64) error {
 }
 
 // errServedBelow is for an entry that lies wholly below the offset asked for and
-// is followed by a gap. No broker starts there, so the entry's offset is wrong.
+// is followed by a gap. Its offset may be wrong. A fetcher that has made sure that
+// it is not leaves such entries out.
 func errServedBelow(offset, from int64) error {
 	return corrupt("offset %d was served for offset %d", offset, from)
 }

@@ -147,7 +147,8 @@ func TestNoFlippedBitGoesUnnoticed(t *testing.T) {
 			}
 			damaged := bytes.Clone(data)
 			damaged[bit/8] ^= 1 << (bit % 8)
-			whole, next, _ := records.ScanBefore(damaged, from, end)
+			sound, _ := records.ScanBefore(damaged, from, end)
+			whole, next := sound.Size, sound.Next
 			got, err := readAll(&r, feed.Chunk{Data: damaged[:whole], From: from}, 8)
 			if err != nil {
 				next = r.Offset()

@@ -12,14 +12,24 @@ import "math"
 // wrong one must not make the consumer skip messages. One that still fits
 // between its neighbours looks like compaction, and passes.
 func Scan(data []byte, from int64) (whole int, next int64, err error) {
-	return ScanBefore(data, from, math.MaxInt64)
+	sound, err := ScanBefore(data, from, math.MaxInt64)
+	return sound.Size, sound.Next, err
+}
+
+// Prefix is the whole entries at the start of some data.
+type Prefix struct {
+	Size int
+	// Next is the offset that follows them.
+	Next int64
+	// LastAt is where the last of them begins.
+	LastAt int
 }
 
 // ScanBefore is Scan for a log that is known to end at offset end. It also
 // refuses a jump to an offset beyond that.
-func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error) {
-	var sound, previous mark // after the last accepted entry, and before it
-	for rest := data; len(rest) >= bodyAt; rest = data[sound.size:] {
+func ScanBefore(data []byte, from, end int64) (Prefix, error) {
+	var sound, previous Prefix // after the last accepted entry, and before it
+	for rest := data; len(rest) >= bodyAt; rest = data[sound.Size:] {
 		size, offset := EntrySize(rest), int64At(rest, 0)
 		if offset == -1 && size > int64(len(rest)) {
 			break // padding, from a broker that converts to an older format
@@ -30,9 +40,9 @@ func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error)
 		if offset < 0 || offset > maxOffset {
 			return sound.result(from, corrupt("impossible offset %d", offset))
 		}
-		if offset < sound.next {
-			err := errBackwards(offset, sound.next-1)
-			if offset > max(previous.next, from) {
+		if offset < sound.Next {
+			err := errBackwards(offset, sound.Next-1)
+			if offset > max(previous.Next, from) {
 				// This offset fits the earlier ones: the last entry jumped.
 				return previous.result(from, err)
 			}
@@ -55,28 +65,26 @@ func ScanBefore(data []byte, from, end int64) (whole int, next int64, err error)
 		default:
 			return sound.result(from, corrupt("unknown message format %d", magic))
 		}
-		if offset > max(sound.next, from) {
+		if offset > max(sound.Next, from) {
 			if last >= end {
 				return sound.result(from, corrupt("offset %d is beyond the log's end, %d", last, end))
 			}
-			if sound.size > 0 && sound.next <= from && !wrapper {
-				return 0, from, errServedBelow(sound.next-1, from)
+			if sound.Size > 0 && sound.Next <= from && !wrapper {
+				return Prefix{Next: from}, errServedBelow(sound.Next-1, from)
 			}
 		}
-		previous, sound = sound, mark{sound.size + int(size), last + 1}
+		previous, sound = sound, Prefix{Size: sound.Size + int(size), Next: last + 1, LastAt: sound.Size}
 	}
 	return sound.result(from, nil)
 }
 
-// mark is a boundary between two entries.
-type mark struct {
-	size int
-	next int64
+func (p Prefix) result(from int64, err error) (Prefix, error) {
+	if p.Next <= from {
+		return Prefix{Next: from}, err
+	}
+	return p, err
 }
 
-func (m mark) result(from int64, err error) (int, int64, error) {
-	if m.next <= from {
-		return 0, from, err
-	}
-	return m.size, m.next, err
-}
+// IsPadding reports whether data begins with the filler that a broker sends in
+// place of messages which it could not convert to an older format.
+func IsPadding(data []byte) bool { return len(data) >= bodyAt && int64At(data, 0) == -1 }

@@ -19,15 +19,17 @@ import (
 const (
 	// readBuffer is for headers and small chunks. Large chunks bypass it.
 	readBuffer = 32 << 10
-	// A large chunk is read a gulp at a time, not packet by packet, unless the
-	// gulp takes longer than gulpWait to arrive.
-	gulp     = 256 << 10
-	gulpWait = 20 * time.Millisecond
+	// A large chunk is read readBatchBytes at a time, not packet by packet, unless
+	// those take longer than readBatchWait to arrive.
+	readBatchBytes = 256 << 10
+	readBatchWait  = 20 * time.Millisecond
+	// progressEvery is how often a slow answer is said to be still coming.
+	progressEvery = 250 * time.Millisecond
 )
 
-// conn is one connection to a broker.
-type conn struct {
-	socket  net.Conn
+// socket is one connection to a broker.
+type socket struct {
+	conn    net.Conn
 	unhook  func() bool
 	version int16
 	in      *bufio.Reader
@@ -35,6 +37,9 @@ type conn struct {
 	// whole response, which a slow link may need long for.
 	patience time.Duration
 	lowWater int // how many bytes must have come to wake a read
+	// onProgress, if set, is called now and then while bytes keep coming.
+	onProgress func()
+	progressAt time.Time
 
 	format      *kmsg.RequestFormatter
 	frame       []byte
@@ -42,12 +47,12 @@ type conn struct {
 }
 
 // dial returns a connection that is closed when ctx ends.
-func dial(ctx context.Context, cluster *broker.Cluster, addr, clientID string) (*conn, error) {
-	socket, versions, err := cluster.Dial(ctx, addr)
+func dial(ctx context.Context, cluster *broker.Cluster, addr, clientID string) (*socket, error) {
+	conn, versions, err := cluster.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket, lowWater: 1, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))}
+	c := &socket{conn: conn, lowWater: 1, format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))}
 	c.in = bufio.NewReaderSize(c, readBuffer)
 	c.unhook = context.AfterFunc(ctx, c.interrupt)
 	if c.version, err = versions.Pick(kmsg.Fetch, maxVersion); err != nil {
@@ -58,17 +63,17 @@ func dial(ctx context.Context, cluster *broker.Cluster, addr, clientID string) (
 }
 
 // interrupt may be called from any goroutine.
-func (c *conn) interrupt() { _ = c.socket.Close() }
+func (c *socket) interrupt() { _ = c.conn.Close() }
 
-func (c *conn) close() {
+func (c *socket) close() {
 	c.unhook()
 	c.interrupt()
 }
 
 // Read is given more than readBuffer only for bytes that the broker has announced.
-func (c *conn) Read(p []byte) (int, error) {
-	if len(p) > readBuffer && c.wakeAt(min(len(p), gulp)) == nil {
-		if n, err := c.readWithin(p, gulpWait); !errors.Is(err, os.ErrDeadlineExceeded) {
+func (c *socket) Read(p []byte) (int, error) {
+	if len(p) > readBuffer && c.wakeAt(min(len(p), readBatchBytes)) == nil {
+		if n, err := c.readWithin(p, readBatchWait); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
 	}
@@ -78,33 +83,41 @@ func (c *conn) Read(p []byte) (int, error) {
 	return c.readWithin(p, c.patience)
 }
 
-func (c *conn) wakeAt(n int) error {
+func (c *socket) wakeAt(n int) error {
 	if n == c.lowWater {
 		return nil
 	}
-	err := setLowWater(c.socket, n)
+	err := setLowWater(c.conn, n)
 	if err == nil {
 		c.lowWater = n
 	}
 	return err
 }
 
-func (c *conn) readWithin(p []byte, limit time.Duration) (int, error) {
-	if err := c.socket.SetReadDeadline(time.Now().Add(limit)); err != nil {
+func (c *socket) readWithin(p []byte, limit time.Duration) (int, error) {
+	now := time.Now()
+	if err := c.conn.SetReadDeadline(now.Add(limit)); err != nil {
 		return 0, err
 	}
-	return c.socket.Read(p)
+	n, err := c.conn.Read(p)
+	if c.onProgress == nil {
+		c.progressAt = now
+	} else if n > 0 && now.Sub(c.progressAt) > progressEvery {
+		c.progressAt = now
+		c.onProgress()
+	}
+	return n, err
 }
 
 // send writes req and waits for the answer to begin, which the broker may put
 // off by wait. It returns the size of the body, which is next to be read.
-func (c *conn) send(req kmsg.Request, timeout, wait time.Duration) (int, error) {
+func (c *socket) send(req kmsg.Request, timeout, wait time.Duration) (int, error) {
 	c.correlation++
 	c.frame = c.format.AppendRequest(c.frame[:0], req, c.correlation)
-	if err := c.socket.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
+	if err := c.conn.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
 		return 0, err
 	}
-	if _, err := c.socket.Write(c.frame); err != nil {
+	if _, err := c.conn.Write(c.frame); err != nil {
 		return 0, err
 	}
 	c.patience = timeout + wait
