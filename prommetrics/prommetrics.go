@@ -64,6 +64,10 @@ var families = map[meters.Metric]family{
 	meters.SessionExpiries:   newFamily("session_expiries_total", "Sessions that expired."),
 	meters.Problems:          newFamily("problems", "Problems that last at present.", meters.TagKind),
 	meters.ProblemsTold:      newFamily("problem_reports_total", "Problems given to OnError; one that lasts is given every 10 s.", meters.TagKind),
+	meters.Handled:           newFamily("handled_messages_total", "Messages for which a runner's handler returned nil."),
+	meters.HandlerFailures:   newFamily("handler_failures_total", "Calls of a runner's handler that failed or panicked."),
+	meters.GivenUp:           newFamily("given_up_messages_total", "Messages that a runner's OnFailure gave up."),
+	meters.Retrying:          newFamily("retrying_messages", "Messages on which a runner's handler has failed, and that are not done."),
 	meters.Rebalances:        newFamily("rebalance_duration_seconds", "Time that rebalances took."),
 	meters.FetchTime:         newFamily("fetch_duration_seconds", "Time that fetches took, long polls included.", byBroker...),
 	meters.FetchResponseSize: newFamily("fetch_response_bytes", "Size of fetch responses.", byBroker...),
@@ -133,6 +137,8 @@ func convert(desc *prometheus.Desc, metric any, labels []string) (prometheus.Met
 	}
 	switch m := metric.(type) {
 	case metrics.Meter:
+		return prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(m.Count()), labels...)
+	case metrics.Counter:
 		return prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(m.Count()), labels...)
 	case metrics.Timer:
 		return summary(m.Count(), m.Sum(), m.Percentiles(quantiles), float64(time.Second))

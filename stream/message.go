@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -60,6 +61,31 @@ func (m Message) Ack() error {
 		return queue.ErrNoStream
 	}
 	return m.segment.Ack(m.offset)
+}
+
+// Ack acks several messages, at less cost than one by one. It returns the first
+// error, and still acks those that it can.
+func Ack(messages []Message) (first error) {
+	for len(messages) > 0 {
+		segment, n := messages[0].segment, 1
+		for n < len(messages) && messages[n].segment == segment {
+			n++
+		}
+		err := queue.ErrNoStream
+		if segment != nil {
+			err = segment.AckAll(n, func(i int) int64 { return messages[i].offset })
+		}
+		first, messages = cmp.Or(first, err), messages[n:]
+	}
+	return first
+}
+
+// Owned reports whether the member can be sure that it still owns the message's
+// partition. While ZooKeeper or the coordinator is out of reach it cannot, and a
+// stream delivers nothing. Workers with many messages in hand should then wait
+// too, until Owned is true again or the message's Context has ended.
+func (m Message) Owned() bool {
+	return m.segment != nil && m.segment.Context().Err() == nil && m.segment.Partition().Claim().Lease().Valid()
 }
 
 // PutBack has the message delivered again, and with it all that followed it in

@@ -125,3 +125,42 @@ func TestLoopStopsAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestAckOfSeveralFinishesExactlyThose(t *testing.T) {
+	r := newRig(t, mode(queue.AckManual))
+	first, second := r.own(0, 0), r.own(1, 0)
+	r.push(0, 0, 6)
+	r.push(1, 0, 2)
+	batch, _ := r.NextBatch(t.Context(), 8)
+	if err := stream.Ack([]stream.Message{batch[0], batch[1], batch[3], batch[6], {}, batch[7]}); err == nil {
+		t.Error("a message of no stream was acked")
+	}
+	wantDone(t, first, 2)
+	wantDone(t, second, 2)
+	if err := stream.Ack(batch[2:3]); err != nil {
+		t.Fatal(err)
+	}
+	wantDone(t, first, 4)
+	first.Freeze()
+	if err := stream.Ack(batch[4:6]); !errors.Is(err, stream.ErrNotOwner) {
+		t.Errorf("acks after the handover gave %v", err)
+	}
+	wantDone(t, first, 4)
+}
+
+func TestOwnedFollowsTheLeaseAndTheClaim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		p := r.own(0, 0)
+		r.push(0, 0, 1)
+		m := r.next(0, 0)
+		atFirst := m.Owned()
+		time.Sleep(2 * time.Hour)
+		lapsed := m.Owned()
+		r.lease.Renew(time.Now().Add(time.Hour))
+		renewed := m.Owned()
+		if p.Claim().Lose(); !atFirst || lapsed || !renewed || m.Owned() || (stream.Message{}).Owned() {
+			t.Errorf("at first %t, lapsed %t, renewed %t, lost %t", atFirst, lapsed, renewed, m.Owned())
+		}
+	})
+}

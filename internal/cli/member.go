@@ -43,8 +43,15 @@ func (f *memberFlags) registerMember(cmd *cobra.Command) {
 	flags.StringVar(&f.group, "group", "", "the group's `id`; without one, a temporary group is used")
 }
 
-// memberProperties returns the file, with the flags of registerMember on top.
+// memberProperties is for a command that reads a stream. When a message counts as
+// done is its own business, whatever the application that shares the file does.
 func (f *memberFlags) memberProperties() (config.Props, error) {
+	props, err := f.givenProperties()
+	return props.With("ack.mode", "next"), err
+}
+
+// givenProperties returns the file, with the flags of registerMember on top.
+func (f *memberFlags) givenProperties() (config.Props, error) {
 	if f.zookeeper != "" && f.bootstrap != "" {
 		return config.Props{}, errors.New("give --zookeeper or --bootstrap-server, not both: they are different ways to be in a group")
 	}
@@ -72,9 +79,7 @@ func (f *memberFlags) memberProperties() (config.Props, error) {
 	if !hasAddress(props) {
 		return props, errNoAddress
 	}
-	// When a message counts as done is the command's business, whatever the
-	// application that shares the file does.
-	return props.With("ack.mode", "next"), nil
+	return props, nil
 }
 
 // member is a command's place in a group, from before it joins until it has left.

@@ -91,6 +91,7 @@ func newRootCommand(version string) *cobra.Command {
 		newOffsetsCommand(),
 		newPerfCommand(),
 		newProduceCommand(),
+		newRunCommand(),
 		newTopicsCommand(),
 		newVerifyCommand(),
 	)

@@ -41,6 +41,14 @@ var (
 	ProblemsTold    = Metric{consumerDomain, connectorType, "ProblemsPerSec"}
 )
 
+// The metrics of package runner.
+var (
+	Handled         = Metric{consumerDomain, "Runner", "HandledMessages"}
+	HandlerFailures = Metric{consumerDomain, "Runner", "HandlerFailures"}
+	GivenUp         = Metric{consumerDomain, "Runner", "GivenUpMessages"}
+	Retrying        = Metric{consumerDomain, "Runner", "RetryingMessages"}
+)
+
 // The keys of tags.
 const (
 	TagClient     = "clientId"

@@ -29,7 +29,7 @@ var (
 )
 
 // ErrNoStream refuses the use of a zero value.
-var ErrNoStream = errors.New("this stream or message did not come from a connector")
+var ErrNoStream = errors.New("this stream or message did not come from a connector; a runner's handler finishes its message by returning nil")
 
 // MessageError is a message that cannot be read.
 type MessageError struct {

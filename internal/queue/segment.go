@@ -192,10 +192,42 @@ func (s *Segment) present(end int64) (*Segment, error) {
 
 // Ack finishes the message at offset.
 func (s *Segment) Ack(offset int64) error {
+	s.partition.queue.mu.Lock()
+	defer s.partition.queue.mu.Unlock()
+	return s.ack(offset)
+}
+
+// AckAll finishes n messages, and returns the first error.
+func (s *Segment) AckAll(n int, offset func(i int) int64) (first error) {
+	s.partition.queue.mu.Lock()
+	defer s.partition.queue.mu.Unlock()
+	for i := s.ackOldest(n, offset); i < n; i++ {
+		first = cmp.Or(first, s.ack(offset(i)))
+	}
+	return first
+}
+
+// ackOldest finishes in one step as many of the messages as are the oldest
+// unfinished ones, in order, and returns their number.
+func (s *Segment) ackOldest(n int, offset func(i int) int64) (i int) {
+	p := s.partition
+	if s.retired || p.segment != s || p.heldBack() || p.claim.Lost() {
+		return 0
+	}
+	for n = min(n, s.unfinished()); i < n && s.pending[s.head+i].offset == offset(i); {
+		i++
+	}
+	if i > 0 {
+		s.declared = max(s.declared, offset(i-1)+1)
+		p.queue.active, p.queue.ackedSinceLook = true, true
+		s.finish(i)
+	}
+	return i
+}
+
+func (s *Segment) ack(offset int64) error {
 	p := s.partition
 	q, tp := p.queue, p.claim.TopicPartition
-	q.mu.Lock()
-	defer q.mu.Unlock()
 	s, err := s.present(offset + 1)
 	if err != nil {
 		return err
