@@ -44,9 +44,9 @@ func DeadLetter(topic string) func(ctx context.Context, m stream.Message, cause 
 
 // deadLetters has a producer from the first dead letter on.
 type deadLetters struct {
-	turn     chan struct{} // guards the next two, and may be held while connecting
-	producer *producer
-	closed   bool
+	turn       chan struct{} // guards the next two, and may be held while connecting
+	producer   *producer
+	closed     bool
 	goroutines sync.WaitGroup
 }
 

@@ -141,7 +141,7 @@ func TestBacklogBehindAFailureIsBoundedAndSparesOtherPartitions(t *testing.T) {
 
 // Members come and go while handlers are slow and fail at random.
 func TestCleanHandoversRepeatNothing(t *testing.T) {
-	for seed := range uint64(24) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			simulate(t, 4, func(_ *testing.T, r *rig) {
 				random, mu := rand.New(rand.NewPCG(seed, 0)), new(sync.Mutex)

@@ -1,6 +1,5 @@
-// Workerpool reads one stream and spreads its messages over workers, which
-// finish in any order. With ack.mode=manual no commit passes a message that a
-// worker has yet to ack.
+// Workerpool hashes messages on 64 workers, however few the partitions. Messages
+// with the same key keep their order, and no commit passes one that is not done.
 //
 //	go run ./examples/workerpool examples/consumer.properties orders
 package main
@@ -8,16 +7,15 @@ package main
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/connector/runner"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -31,56 +29,17 @@ func main() {
 }
 
 func serve(properties, topic string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	cfg, err := connector.LoadConfig(properties)
 	if err != nil {
 		return err
 	}
-	if err := cfg.Set("ack.mode", "manual"); err != nil {
-		return err
-	}
 	cfg.Logger = slog.Default()
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	c, err := connector.Create(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	streams, err := c.CreateMessageStreams(ctx, map[string]int{topic: 1})
-	if err == nil {
-		dispatch(ctx, streams[topic][0])
-	}
-	return errors.Join(err, c.Shutdown(context.Background()))
+	return runner.Each(ctx, cfg, runner.Options{Topics: []string{topic}, Workers: 64}, hash)
 }
 
-// dispatch returns when ctx has ended and the workers have finished.
-func dispatch(ctx context.Context, s *stream.KafkaStream) {
-	jobs := make(chan stream.Message, 64)
-	var workers sync.WaitGroup
-	for range 8 {
-		workers.Go(func() {
-			for m := range jobs {
-				work(m)
-			}
-		})
-	}
-	for m, err := range s.Messages(ctx) {
-		if err == nil {
-			jobs <- m
-		} else if ctx.Err() == nil {
-			log.Print(err)
-		}
-	}
-	close(jobs)
-	workers.Wait()
-}
-
-func work(m stream.Message) {
-	if m.Context().Err() != nil {
-		return // the partition has gone to another member, which gets this message too
-	}
-	fmt.Printf("%x\t%s\n", sha256.Sum256(m.Value), m.Value)
-	if err := m.Ack(); err != nil {
-		log.Print(err)
-	}
+func hash(_ context.Context, m stream.Message) error {
+	_, err := fmt.Printf("%x\t%s\n", sha256.Sum256(m.Value), m.Value)
+	return err
 }

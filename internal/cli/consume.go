@@ -174,11 +174,9 @@ func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (config.Props, err
 		return props, err
 	}
 	if f.fromBeginning {
-		reset, given := props.Get("auto.offset.reset")
-		if reset = strings.TrimSpace(reset); given && reset != "smallest" && reset != "earliest" {
-			return props, refuse(cmd, "Can't simultaneously specify --from-beginning and 'auto.offset.reset=%s', please remove one option", reset)
+		if props, err = fromBeginning(cmd, props); err != nil {
+			return props, err
 		}
-		props = props.With("auto.offset.reset", "smallest")
 	}
 	if cmd.Flags().Changed("timeout-ms") {
 		props = props.With("consumer.timeout.ms", strconv.Itoa(int(f.timeoutMillis)))
@@ -193,6 +191,15 @@ func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (config.Props, err
 		noteNoEffect(cmd, "it goes with --csv-reporter-enabled", "metrics-dir")
 	}
 	return props, nil
+}
+
+// fromBeginning applies --from-beginning.
+func fromBeginning(cmd *cobra.Command, props config.Props) (config.Props, error) {
+	reset, given := props.Get("auto.offset.reset")
+	if reset = strings.TrimSpace(reset); given && reset != "smallest" && reset != "earliest" {
+		return props, refuse(cmd, "Can't simultaneously specify --from-beginning and 'auto.offset.reset=%s', please remove one option", reset)
+	}
+	return props.With("auto.offset.reset", "smallest"), nil
 }
 
 // refuse fails with one of kafka-console-consumer's own sentences, unadorned.

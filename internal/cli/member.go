@@ -143,6 +143,15 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 			return fmt.Errorf("create a temporary group: %w", err)
 		}
 	}
+	if err := m.configure(cfg); err != nil {
+		return err
+	}
+	m.connector, err = connector.Create(ctx, cfg)
+	return err
+}
+
+// configure gives cfg the member's properties, and has its trouble printed.
+func (m *member) configure(cfg *connector.Config) error {
 	for key, value := range m.props.AsCode(m.settings.KafkaMembership) {
 		if err := cfg.Set(key, value); err != nil {
 			return err
@@ -150,8 +159,7 @@ func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(c
 	}
 	cfg.Dial = m.settings.Dial
 	cfg.OnError = func(err error) { warn(m.cmd, err) }
-	m.connector, err = connector.Create(ctx, cfg)
-	return err
+	return nil
 }
 
 // reserve creates the temporary group's node, under another id if that one is
