@@ -14,6 +14,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/group/migrate"
 	"github.com/zkconsumer/zkconsumer/internal/group/zkmember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/login"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -119,13 +120,14 @@ func openSides(ctx context.Context, s *config.Settings, m *meters.Set, opts migr
 }
 
 // checkAccess fails if the brokers refuse the member's password or certificate,
-// or it theirs, or they lack its listener. Such a member would claim partitions
-// that it can never read. Brokers that are merely down are waited for later.
+// or it theirs, or they lack its listener, or it can get no ticket or token.
+// Such a member would claim partitions that it cannot read. Brokers that are
+// merely down are waited for later.
 func checkAccess(ctx context.Context, s *config.Settings, cluster *broker.Cluster) error {
 	if s.SecurityProtocol == "PLAINTEXT" && s.Listener == "" {
 		return nil
 	}
-	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, znodes.ErrNoListener) {
+	if err := cluster.Ping(ctx, 0); broker.Fatal(err) || errors.Is(err, znodes.ErrNoListener) || errors.Is(err, login.ErrUnavailable) {
 		return fmt.Errorf("connect to the brokers: %w", err)
 	}
 	return nil

@@ -15,7 +15,7 @@ var (
 	jaasEntry   = regexp.MustCompile(`^([\w.$]+)\s+(?i:required|requisite|sufficient|optional)((?:\s*` + jaasOptionPattern + `)*)\s*;?$`)
 	jaasOption  = regexp.MustCompile(jaasOptionPattern)
 	jaasEscape  = regexp.MustCompile(`\\(.)`)
-	jaasComment = regexp.MustCompile(jaasQuoted + `|(?s:/\*.*?\*/)|//.*`)
+	jaasComment = regexp.MustCompile(jaasQuoted + `|(?s:/\*.*?\*/)|//[^\r\n]*`)
 	jaasSection = regexp.MustCompile(`([\w.]+)\s*\{((?:` + jaasQuoted + `|[^"'}])*)\}`)
 )
 

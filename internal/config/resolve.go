@@ -191,8 +191,10 @@ func (r *resolver) applyGiven(p *property) error {
 	if e.written == "" {
 		return p.apply(&r.draft, e.value)
 	}
-	if err := p.set(&r.draft, e.value); err != nil {
-		return fmt.Errorf("invalid value from %s: %w", p.show(e.written), err)
+	if err := p.set(&r.draft, e.value); err != nil && p.show(e.written) != e.written {
+		return fmt.Errorf("invalid value, once its placeholders are filled in: %w", err)
+	} else if err != nil {
+		return fmt.Errorf("invalid value from %s: %w", e.written, err)
 	}
 	return nil
 }

@@ -21,8 +21,9 @@ KafkaClient {
   useTicketCache=true ticketCache="//host/tickets" serviceName="broker";
 };`)
 	for lines, want := range map[string][2]string{
-		entry + "useTicketCache=true;\nsasl.kerberos.service.name=kafka": {"kafka", "/run/tickets"},
-		jaasFile + "=" + file + "\nsasl.mechanism=GSSAPI":                {"broker", "//host/tickets"},
+		jaasFile + "=" + tempFile(t, "// old Mac\rKafkaClient {\rKrb5LoginModule required useTicketCache=true serviceName=k;\r};"): {"k", "/run/tickets"},
+		entry + "useTicketCache=true;\nsasl.kerberos.service.name=kafka":                                                           {"kafka", "/run/tickets"},
+		jaasFile + "=" + file + "\nsasl.mechanism=GSSAPI":                                                                          {"broker", "//host/tickets"},
 	} {
 		s, warnings := mustResolve(t, saslSSL+lines)
 		if k := s.Broker(nil).SASL.Kerberos; k == nil || [2]string{k.Service, k.TicketCache} != want || warnings != nil {

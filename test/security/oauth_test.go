@@ -37,6 +37,10 @@ func newIssuer(t *testing.T) *issuer {
 	rig.Check(t, err)
 	i := &issuer{key: key}
 	i.Server = httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("scope") == "outage" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		if id, secret, _ := r.BasicAuth(); id != user || secret != "client-secret" || r.PostFormValue("grant_type") != "client_credentials" {
 			w.WriteHeader(http.StatusUnauthorized)
 			fmt.Fprintf(w, `{"error":"invalid_client","error_description":%q}`, secret)
@@ -94,6 +98,7 @@ func (i *issuer) tests(trust trust) tests {
 		"wrong password":     client("wrong-secret", "kafka").refused("invalid_client"),
 		"wrong audience":     client("client-secret", "other").refused("refused the token"),
 		"untrusted endpoint": client("client-secret", "kafka").with("sasl.jaas.config=" + bearerModule + " clientId=a clientSecret=b;").refused("certificate"),
+		"endpoint down":      client("client-secret", "outage").refused("status 503"),
 		"failing source":     failing.refused("no cloud credentials"),
 		"token in a file": func(t *testing.T, c *realcluster.Cluster) {
 			base.with("sasl.oauthbearer.token.endpoint.url=file:"+writeFile(t, i.token("kafka"), "")).works(t, c)
