@@ -3,6 +3,7 @@ package failover
 import (
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
@@ -32,7 +33,8 @@ func TestFaults(t *testing.T) {
 			// With this limit a follower serves reads for a minute after losing its leader.
 			ensemble := realcluster.ZooKeeperOptions{Servers: 3, Config: map[string]string{"syncLimit": "120"}}
 			c := realcluster.New(t, realcluster.Options{Version: v, ZooKeeper: ensemble, Properties: patientBroker})
-			t.Run("follower cut off", func(t *testing.T) { testFollowerCutOff(t, c) })
+			t.Run("follower cut off", func(t *testing.T) { testFollowerCutOff(t, c, 0) })
+			t.Run("follower cut off after a stall", func(t *testing.T) { testFollowerCutOff(t, c, 3300*time.Millisecond) })
 			t.Run("leader killed", func(t *testing.T) { testLeaderKilled(t, c) })
 		},
 		"granted timeout": func(t *testing.T, _ realcluster.Version) {

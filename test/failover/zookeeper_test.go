@@ -162,8 +162,10 @@ func testRestartEmpty(t *testing.T, c *realcluster.Cluster) {
 }
 
 // A follower that has lost its leader goes on answering its clients' reads and
-// pings, while the leader expires their sessions.
-func testFollowerCutOff(t *testing.T, c *realcluster.Cluster) {
+// pings, while the leader expires their sessions. If the member's link has stalled
+// just before, the leader has committed its latest requests and yet counts the
+// session's time from before the stall.
+func testFollowerCutOff(t *testing.T, c *realcluster.Cluster, stall time.Duration) {
 	const total = 20000
 	leader, err := c.ZooKeeper.Leader(rig.Context(t))
 	rig.Check(t, err)
@@ -172,12 +174,19 @@ func testFollowerCutOff(t *testing.T, c *realcluster.Cluster) {
 	g := rig.NewGroup(t, c, c.NewTopic(t, 1))
 	g.Fill(total)
 	// A timed commit would hang in the follower and hold up the reads behind it.
-	a := g.Join("a", 1, "zookeeper.connect="+follower.Addr(), "zookeeper.session.timeout.ms=6000", "auto.commit.interval.ms=3600000")
+	link := faultproxy.New(t, follower.Addr())
+	a := g.Join("a", 1, "zookeeper.connect="+link.Addr(), "zookeeper.session.timeout.ms=6000", "auto.commit.interval.ms=3600000")
 	a.ReadSlowly(10 * time.Millisecond).AwaitDeliveries(1)
 	b := g.Join("b", 1, "zookeeper.connect="+leader.Addr()).Read()
 	b.AwaitShare(0)
 	a.AwaitDeliveries(len(a.Deliveries()) + 20)
 
+	if stall > 0 {
+		link.BlackHole()
+		time.Sleep(stall)
+		link.Restore()
+		time.Sleep(30 * time.Millisecond) // time for some requests, but seldom for a ping
+	}
 	follower.Isolate()
 	defer follower.Rejoin()
 	partition := stream.TopicPartition{Topic: g.Topic}
