@@ -15,6 +15,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 )
 
@@ -106,6 +107,28 @@ func printOffsets(s *script, args []string) {
 // set-offset GROUP TOPIC PARTITION OFFSET
 func setOffset(s *script, args []string) {
 	s.cluster.SetOffset(args[0], args[1], int32(s.number(args[2])), int64(s.number(args[3])))
+}
+
+// job GROUP TOPIC keeps writing an offset of partition 0 without being a member.
+func startJob(s *script, args []string) {
+	s.cluster.SetOffset(args[0], args[1], 0, 0)
+	ctx, stop := context.WithCancel(context.Background())
+	session, err := zksession.Dial(ctx, zksession.Options{Connect: s.cluster.ZooKeeperAddr(), SessionTimeout: time.Minute})
+	s.Check(err)
+	s.env.Defer(func() {
+		stop()
+		session.Close()
+	})
+	go func() {
+		for retry.Sleep(ctx, 100*time.Millisecond) {
+			_, _ = session.Set(ctx, "/consumers/"+args[0]+"/offsets/"+args[1]+"/0", []byte("0"), zksession.AnyVersion) // the script may delete it
+		}
+	}()
+}
+
+// expire TOPIC PARTITION OFFSET deletes the messages before an offset.
+func expire(s *script, args []string) {
+	s.cluster.TruncateBefore(args[0], int32(s.number(args[1])), int64(s.number(args[2])))
 }
 
 // wait-owners GROUP TOPIC MEMBERS

@@ -23,6 +23,8 @@ func TestScripts(t *testing.T) {
 			"fill":           onCluster(3, fill),
 			"offsets":        onCluster(2, printOffsets),
 			"set-offset":     onCluster(4, setOffset),
+			"job":            onCluster(2, startJob),
+			"expire":         onCluster(3, expire),
 			"wait-owners":    onCluster(3, waitOwners),
 			"wait-committed": onCluster(2, waitCommitted),
 			"znode":          onCluster(2, znode),

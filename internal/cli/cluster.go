@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,9 @@ type clusterFlags struct {
 	cmd              *cobra.Command
 	bootstrapAllowed bool
 	socketTimeout    time.Duration // if set, replaces socket.timeout.ms
+	// brief shortens socket.timeout.ms unless the properties set it, so that one
+	// silent broker leaves time to show the rest.
+	brief bool
 	// silence, if set, replaces --timeout by a limit on the servers' silence.
 	silence time.Duration
 	// loaded, if set, stands for --command-config. Its keys in taken are the
@@ -37,12 +41,14 @@ type clusterFlags struct {
 	// keepZooKeeper makes --bootstrap-server add to the file's zookeeper.connect
 	// instead of replacing it, for a command that must see a group's members.
 	keepZooKeeper bool
+	// zooKeeperFirst says that --bootstrap-server alone serves only a part of the command's job.
+	zooKeeperFirst bool
 	// brokersOptional lets a command that only reads go on without the brokers.
 	brokersOptional bool
 	warned          bool // about the properties
 }
 
-const defaultTimeout = 30 * time.Second
+const defaultTimeout, briefSocketTimeout = 30 * time.Second, 10 * time.Second
 
 // register adds --zookeeper, --command-config and --timeout. Aliases are other
 // names for --zookeeper, such as "zkconnect".
@@ -84,9 +90,22 @@ func (f *clusterFlags) within(ctx context.Context, work func(context.Context) er
 	defer cancel()
 	err := work(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("gave up after %v (--timeout)%s: %w", limit, what, err)
+		return gaveUpError{fmt.Sprintf("gave up after %v (--timeout)%s", limit, what), err}
 	}
 	return err
+}
+
+// gaveUpError is one line, however many requests the deadline has cut short.
+type gaveUpError struct {
+	text  string
+	cause error
+}
+
+func (e gaveUpError) Unwrap() error { return e.cause }
+
+func (e gaveUpError) Error() string {
+	first, _, _ := strings.Cut(e.cause.Error(), "\n")
+	return e.text + ": " + first
 }
 
 // properties returns --command-config, with the addresses from the flags on top.
@@ -116,6 +135,9 @@ func (f *clusterFlags) resolve() (*config.Settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !hasAddress(props) && f.zooKeeperFirst {
+		return nil, fmt.Errorf("%w, or --bootstrap-server for offsets in Kafka alone", errNoZooKeeper)
+	}
 	if !hasAddress(props) && f.bootstrapAllowed {
 		return nil, errNoAddress
 	}
@@ -133,6 +155,9 @@ func (f *clusterFlags) resolve() (*config.Settings, error) {
 	// A tool holds no ephemeral node, so a long session costs nothing, and it
 	// gives a busy server time for a large transaction.
 	s.ZKSessionTimeout = max(s.ZKSessionTimeout, 30*time.Second)
+	if _, set := props.Get("socket.timeout.ms"); f.brief && !set {
+		s.SocketTimeout = briefSocketTimeout
+	}
 	s.SocketTimeout = cmp.Or(f.socketTimeout, s.SocketTimeout)
 	return &s, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/zkconsumer/zkconsumer/internal/admin/fleet"
 	"github.com/zkconsumer/zkconsumer/internal/config"
 )
 
@@ -70,7 +72,9 @@ func noteNoEffect(cmd *cobra.Command, reason string, names ...string) {
 func refuseRepeats(cmd *cobra.Command, names ...string) {
 	for _, name := range names {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Value.Type() == "string" {
-			flag.Value = &singleValue{Value: flag.Value}
+			if _, repeatable := flag.Value.(*nameList); !repeatable {
+				flag.Value = &singleValue{Value: flag.Value}
+			}
 		}
 	}
 	for _, sub := range cmd.Commands() {
@@ -115,7 +119,7 @@ func (s *span) String() string {
 	if *s == 0 {
 		return "0"
 	}
-	return brief(time.Duration(*s))
+	return fleet.Brief(time.Duration(*s))
 }
 
 func (s *span) Set(text string) error {
@@ -138,18 +142,16 @@ func (s *span) Set(text string) error {
 	return nil
 }
 
-// brief gives a duration in the largest unit of which it has two.
-func brief(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= 2*day:
-		return fmt.Sprintf("%dd", d/day)
-	case d >= 2*time.Hour:
-		return fmt.Sprintf("%dh", d/time.Hour)
-	case d >= 2*time.Minute:
-		return fmt.Sprintf("%dm", d/time.Minute)
-	}
-	return fmt.Sprintf("%ds", d/time.Second)
+// nameList is a flag that may be repeated. Its type is that of a single name, which
+// it once was.
+type nameList []string
+
+func (l *nameList) String() string { return strings.Join(*l, ",") }
+func (l *nameList) Type() string   { return "string" }
+
+func (l *nameList) Set(name string) error {
+	*l = append(*l, name)
+	return nil
 }
 
 // decimal is a flag in base 10, where an integer flag would read 0100 as 64.
@@ -193,6 +195,22 @@ func loadPairs(file, flag string, pairs []string) (map[string]string, error) {
 		}
 	}
 	return values, err
+}
+
+// wholeName compiles the value of a flag that must match all of a name. An empty
+// one matches any.
+func wholeName(flag, expr string) (func(string) bool, error) {
+	if expr == "" {
+		return nil, nil
+	}
+	if _, err := regexp.Compile(expr); err != nil {
+		return nil, fmt.Errorf("%s takes a regular expression, such as 'test-.*': %w", flag, err)
+	}
+	pattern, err := regexp.Compile(`^(?s:` + expr + `)$`)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return pattern.MatchString, nil
 }
 
 // splitList splits comma-separated values, trims them and drops empty ones.

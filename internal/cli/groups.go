@@ -2,102 +2,166 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-type groupsFlags struct {
-	clusterFlags
-	list, describe, delete, coordinator bool
+// anyState is the value of a --state that was given none.
+const anyState = "any"
 
-	groups          []string
-	topic           string
-	transactionalID string
-	dryRun, asJSON  bool
+// groupActions has the flags that go with each action of groups.
+var groupActions = map[string][]string{
+	"list":           {"state"},
+	"describe":       {"group", "all-groups", "topic", "offsets", "members", "state", "verbose"},
+	"delete":         {"group", "all-groups", "topic", "match", "older-than", "backup-file", "dry-run", "force"},
+	"delete-offsets": {"group", "topic", "backup-file", "dry-run", "force"},
+	"reset-offsets":  append([]string{"group", "all-groups", "topic", "all-topics", "dry-run", "execute", "export", "force"}, targetFlags...),
+	"coordinator":    {"group", "transactional-id"},
 }
+
+type groupsFlags struct {
+	resetFlags
+	members, verbose         bool
+	state, transactionalID   string
+	match, backupFile        string
+	olderThan                span
+	inZooKeeper, alsoInKafka bool // where to list and delete
+}
+
+type groupsAction func(context.Context, *cobra.Command, *operator) error
 
 func newGroupsCommand() *cobra.Command {
 	var f groupsFlags
 	cmd := &cobra.Command{
 		Use:   "groups",
-		Short: "List, describe and delete groups (replaces kafka-consumer-groups)",
-		Long: `List, describe and delete consumer groups, or find a coordinator.
+		Short: "List, describe, reset and delete groups (replaces kafka-consumer-groups)",
+		Long: `List, describe, reset and delete consumer groups, or find a coordinator.
 
---list shows the groups in ZooKeeper with --zookeeper, and those in Kafka with
---bootstrap-server. --describe reads both offset stores, Kafka first. --delete
-works on ZooKeeper only, and refuses a group that has live members.`,
+--list and --delete work on ZooKeeper with --zookeeper, on Kafka with
+--bootstrap-server, and on both with both. --describe and --reset-offsets use
+every store that they can reach. --reset-offsets only shows its plan unless it is
+given --execute. Nothing changes a group that is running.`,
 		Example: `  zkconsumer groups --zookeeper zk1:2181 --list
   zkconsumer groups --zookeeper zk1:2181 --describe --group billing
-  zkconsumer groups --zookeeper zk1:2181 --delete --group billing --topic orders --dry-run
+  zkconsumer groups --bootstrap-server kafka1:9092 --reset-offsets --group billing --all-topics --by-duration PT1H --execute
+  zkconsumer groups --zookeeper zk1:2181 --delete --match 'console-consumer-.*' --older-than 30d --dry-run
   zkconsumer groups --bootstrap-server kafka1:9092 --coordinator --transactional-id payments-1`,
-		Args:              cobra.NoArgs,
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			action, err := f.action(cmd)
-			if err != nil {
-				return err
+		Args: func(cmd *cobra.Command, args []string) error {
+			// The value of --state is optional, so it arrives here.
+			if len(args) == 1 && f.state == anyState {
+				f.state = args[0]
+				return nil
 			}
-			return f.operate(cmd.Context(), func(ctx context.Context, op *operator) error { return action(ctx, cmd, op) })
+			return cobra.NoArgs(cmd, args)
 		},
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
 	f.register(cmd, "zkconnect")
 	f.registerBootstrap(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.list, "list", false, "list the groups")
-	flags.BoolVar(&f.describe, "describe", false, "show the offsets, lag and members of --group")
-	flags.BoolVar(&f.delete, "delete", false, "delete each --group, or --topic from them, or --topic from every stopped group")
-	flags.BoolVar(&f.coordinator, "coordinator", false, "show the broker that coordinates --group or --transactional-id")
-	flags.StringArrayVar(&f.groups, "group", nil, "the consumer `group`; repeatable with --delete")
-	flags.StringVar(&f.topic, "topic", "", "the topic to delete or describe")
+	flags.Bool("list", false, "list the groups")
+	flags.Bool("describe", false, "show the offsets, lag and members of --group")
+	flags.Bool("delete", false, "delete each --group or those that --match, or --topic from them, or --topic from every stopped group")
+	flags.Bool("delete-offsets", false, "delete the offsets of --group for --topic from Kafka")
+	flags.Bool("reset-offsets", false, "plan new offsets for --group, and with --execute write them")
+	flags.Bool("coordinator", false, "show the broker that coordinates --group or --transactional-id")
+	flags.StringArrayVar(&f.groups, "group", nil, "the consumer `group`; repeatable")
+	flags.Var((*nameList)(&f.topics), "topic", "a `topic`; for offsets also some of its partitions, as in orders:0,3")
 	flags.StringVar(&f.transactionalID, "transactional-id", "", "a producer's transactional `id`")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "show what --delete would remove, and change nothing")
-	addJSONFlag(cmd, &f.asJSON)
+	flags.Bool("offsets", false, "describe the offsets, which is the default")
+	flags.BoolVar(&f.members, "members", false, "describe the members")
+	flags.BoolVar(&f.verbose, "verbose", false, "add each member's partitions to --members")
+	flags.StringVar(&f.state, "state", "", "describe the state; or list it, for all groups or those in these `states`")
+	flags.Lookup("state").NoOptDefVal = anyState
+	flags.BoolVar(&f.execute, "execute", false, "let --reset-offsets write")
+	flags.StringVar(&f.match, "match", "", "delete the dead groups whose whole name matches this `regex`; needs --older-than")
+	flags.Var(&f.olderThan, "older-than", "a group is dead after this long without members or commits, as in 30d")
+	flags.StringVar(&f.backupFile, "backup-file", "", "first save what is deleted in this `file`, for offsets import")
+	f.registerReset(cmd)
+	flags.Lookup("dry-run").Usage = "show what would change, and change nothing"
+	flags.Bool("new-consumer", false, "")
+	hideFlags(cmd, "new-consumer")
+	refuseFlags(cmd, "brokers before Kafka 4 have one type of group; zkconsumer inventory shows what runs each", "type")
+	refuseFlags(cmd, "members here match topics by Java's expressions, not the brokers'; try one with topics --list --topic", "validate-regex")
 	f.completeNames(cmd)
 	return cmd
 }
 
-// action checks the flags and returns what they ask for.
-func (f *groupsFlags) action(cmd *cobra.Command) (func(context.Context, *cobra.Command, *operator) error, error) {
-	hasTopic := cmd.Flags().Changed("topic")
-	if hasTopic {
-		if err := checkNames("--topic", f.topic); err != nil {
-			return nil, err
+func (f *groupsFlags) run(cmd *cobra.Command) error {
+	action, err := chooseAction(cmd)
+	if err := errors.Join(err, checkGroups(f.groups...)); err != nil {
+		return err
+	}
+	if cmd.Flags().Changed("new-consumer") && f.zookeeper != "" && f.bootstrap == "" {
+		return errNewConsumer
+	}
+	if action == "reset-offsets" {
+		if !f.execute && !f.dryRun {
+			notef(cmd, "zkconsumer: note: without --execute, --reset-offsets only shows its plan")
+			f.dryRun = true
+		}
+		return f.reset(cmd, givenFlags(cmd, targetFlags...), f.printNewOffsets)
+	}
+	f.brokersOptional, f.keepZooKeeper = action == "describe", strings.HasPrefix(action, "delete")
+	work, err := f.plan(action)
+	if err != nil {
+		return err
+	}
+	return f.operate(cmd.Context(), func(ctx context.Context, op *operator) error {
+		f.inZooKeeper, f.alsoInKafka = op.ZK != nil && (f.zookeeper != "" || f.bootstrap == ""), op.ZK == nil || f.bootstrap != ""
+		return work(ctx, cmd, op)
+	})
+}
+
+// chooseAction returns the one action that was given, and refuses flags of the others.
+func chooseAction(cmd *cobra.Command) (string, error) {
+	all := []string{"list", "describe", "delete", "delete-offsets", "reset-offsets", "coordinator"}
+	chosen := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return cmd.Flag(name).Value.String() != "true" })
+	if len(chosen) != 1 {
+		return "", errors.New("give exactly one of --list, --describe, --delete, --delete-offsets, --reset-offsets and --coordinator")
+	}
+	for _, other := range all {
+		for _, name := range givenFlags(cmd, groupActions[other]...) {
+			if !slices.Contains(groupActions[chosen[0]], name) {
+				return "", fmt.Errorf("--%s does not go with --%s; it needs --%s", name, chosen[0], other)
+			}
 		}
 	}
-	chosen := slices.DeleteFunc([]bool{f.list, f.describe, f.delete, f.coordinator}, func(set bool) bool { return !set })
-	switch {
-	case len(chosen) != 1:
-		return nil, errors.New("give exactly one of --list, --describe, --delete and --coordinator")
-	case f.dryRun && !f.delete:
-		return nil, errors.New("--dry-run needs --delete")
-	case f.transactionalID != "" && !f.coordinator:
-		return nil, errors.New("--transactional-id needs --coordinator")
-	case f.list && (hasTopic || len(f.groups) > 0):
-		return nil, errors.New("--list takes neither --group nor --topic")
-	case f.list:
-		return f.printList, nil
-	case f.describe && len(f.groups) != 1:
-		return nil, errors.New("--describe needs exactly one --group")
-	case f.describe:
-		return f.printDescription, checkNames("--group", f.groups...)
-	case f.delete && len(f.groups) == 0 && !hasTopic:
-		return nil, errors.New("--delete needs --group, --topic or both")
-	case f.delete:
-		return f.deleteGroups, checkNames("--group", f.groups...)
-	case hasTopic || len(f.groups) > 1 || slices.Contains(f.groups, "") || (len(f.groups) == 1) == (f.transactionalID != ""):
+	return chosen[0], nil
+}
+
+// plan checks the flags of an action and returns its work.
+func (f *groupsFlags) plan(action string) (groupsAction, error) {
+	if f.allGroups && len(f.groups) > 0 {
+		return nil, errors.New("give --group or --all-groups, not both")
+	}
+	switch action {
+	case "list":
+		return f.printList, checkStates(f.state)
+	case "describe":
+		return f.printDescriptions, f.checkDescribe()
+	case "delete":
+		return f.deleteGroups, f.checkDelete()
+	case "delete-offsets":
+		if len(f.groups) != 1 || len(f.topics) == 0 {
+			return nil, errors.New("--delete-offsets needs exactly one --group, and --topic")
+		}
+		return f.deleteOffsets, nil
+	}
+	if len(f.groups) > 1 || (len(f.groups) == 1) == (f.transactionalID != "") {
 		return nil, errors.New("--coordinator needs either one --group or --transactional-id")
 	}
 	return f.printCoordinator, nil
@@ -110,15 +174,25 @@ func listGroups(ctx context.Context, op *operator) ([]string, error) {
 	return znodes.Groups(ctx, op.ZK)
 }
 
-func (f *groupsFlags) printList(ctx context.Context, cmd *cobra.Command, op *operator) error {
+// chosenGroups lists the groups in the places that the flags name. Groups returned
+// beside an error are good.
+func (f *groupsFlags) chosenGroups(ctx context.Context, op *operator) ([]string, error) {
 	names, err := listGroups(ctx, op)
-	if err == nil && op.ZK != nil && f.bootstrap != "" {
+	if err == nil && op.ZK != nil && f.alsoInKafka {
 		var more []string
 		more, err = kafkamember.List(ctx, op.Brokers)
 		names = slices.Compact(slices.Sorted(slices.Values(append(names, more...))))
 	}
+	return names, err
+}
+
+func (f *groupsFlags) printList(ctx context.Context, cmd *cobra.Command, op *operator) error {
+	names, err := f.chosenGroups(ctx, op)
 	if err != nil && len(names) == 0 {
 		return err
+	}
+	if f.state != "" {
+		return errors.Join(err, f.printStates(ctx, cmd, op, names))
 	}
 	if f.asJSON {
 		return errors.Join(err, printJSON(cmd.OutOrStdout(), map[string][]string{"groups": append([]string{}, names...)}))
@@ -130,68 +204,61 @@ func (f *groupsFlags) printList(ctx context.Context, cmd *cobra.Command, op *ope
 	return errors.Join(err, out.Flush())
 }
 
-func (f *groupsFlags) printDescription(ctx context.Context, cmd *cobra.Command, op *operator) error {
-	view, err := op.Load(ctx, f.groups[0], splitList(f.topic))
+func checkStates(list string) error {
+	known := []string{anyState, "stable", "empty", "dead", "preparingrebalance", "completingrebalance", "awaitingsync", "assigning", "reconciling", "unknown"}
+	for _, state := range splitList(list) {
+		if !slices.Contains(known, strings.ToLower(state)) {
+			return fmt.Errorf("--state must be some of Stable, Empty, PreparingRebalance and CompletingRebalance, not %q", state)
+		}
+	}
+	return nil
+}
+
+// stateOf gives a group in ZooKeeper the coordinator's words for having members or none.
+func stateOf(g *groupview.Group) string {
+	switch {
+	case len(g.Kafka.Members) > 0:
+		return g.Kafka.State
+	case len(g.ZooKeeper.Members) > 0:
+		return kafkamember.Stable
+	case g.ZooKeeper.Err != nil, g.Kafka.Err != nil:
+		return "Unknown"
+	}
+	return kafkamember.Empty
+}
+
+func (f *groupsFlags) printStates(ctx context.Context, cmd *cobra.Command, op *operator, names []string) error {
+	groups, err := op.Read(ctx, names...)
 	if err != nil {
 		return err
 	}
-	if f.asJSON {
-		err = printJSON(cmd.OutOrStdout(), view)
-	} else {
-		err = printGroupTable(cmd.OutOrStdout(), view, op.ZK == nil)
+	rows, states, listed := [][]string{{"GROUP", "STATE"}}, map[string]string{}, []string{}
+	for _, g := range groups {
+		if err == nil {
+			err = errors.Join(g.ZooKeeper.Err, g.Kafka.Err)
+		}
+		state := stateOf(g)
+		if f.state == anyState || slices.Contains(splitList(strings.ToLower(f.state)), strings.ToLower(state)) {
+			rows, states[g.ID], listed = append(rows, []string{g.ID, state}), state, append(listed, g.ID)
+		}
 	}
-	return errors.Join(err, reportTrouble(cmd, view.Notes, view.Problems))
+	if f.asJSON {
+		return errors.Join(err, printJSON(cmd.OutOrStdout(), struct {
+			Groups []string          `json:"groups"`
+			States map[string]string `json:"states"`
+		}{listed, states}))
+	}
+	return errors.Join(err, printColumns(cmd.OutOrStdout(), rows, -15, 0))
 }
 
-// printGroupTable writes the table of kafka-consumer-groups 1.1, which has two
-// more columns with --bootstrap-server.
-func printGroupTable(w io.Writer, view *groupview.View, withHosts bool) error {
-	type line struct {
-		topic, partition, offset, end, lag string
-		member                             groupview.Member
+// printNewOffsets writes the table of kafka-consumer-groups 1.1, after a column
+// for the group if there may be several.
+func (f *groupsFlags) printNewOffsets(w io.Writer, changes []groupedit.Change) error {
+	rows := [][]string{{"GROUP", "TOPIC", "PARTITION", "NEW-OFFSET"}}
+	for _, c := range changes {
+		rows = append(rows, []string{c.Group, c.Topic, fmt.Sprint(c.Partition), fmt.Sprint(c.New)})
 	}
-	lines := []line{{
-		"TOPIC", "PARTITION", "CURRENT-OFFSET", "LOG-END-OFFSET", "LAG",
-		groupview.Member{ID: "CONSUMER-ID", Host: "HOST", ClientID: "CLIENT-ID"},
-	}}
-	members := map[string]groupview.Member{}
-	for _, m := range view.Members {
-		members[m.ID] = m
-	}
-	for _, r := range view.Rows {
-		member := members[r.Member]
-		member.ID = r.Member
-		lines = append(lines, line{
-			safe(r.Topic), strconv.Itoa(int(r.Partition)), numberOr(r.Offset, "-"), numberOr(r.LogEnd, "-"), numberOr(r.Lag, "-"), member,
-		})
-	}
-	for _, m := range view.Members {
-		if m.Partitions > 0 {
-			continue
-		}
-		repeats := 1
-		if !withHosts {
-			repeats = max(len(m.Subscription), 1)
-		}
-		lines = append(lines, slices.Repeat([]line{{"-", "-", "-", "-", "-", m}}, repeats)...)
-	}
-	topicWidth, idWidth, hostWidth := 15, 15, 15
-	for _, l := range lines {
-		topicWidth = max(topicWidth, utf8.RuneCountInString(l.topic))
-		idWidth = max(idWidth, utf8.RuneCountInString(safe(l.member.ID)))
-		hostWidth = max(hostWidth, utf8.RuneCountInString(safe(l.member.Host)))
-	}
-	out := bufio.NewWriter(w)
-	fmt.Fprintln(out)
-	for _, l := range lines {
-		fmt.Fprintf(out, "%-*s %-10s %-15s %-15s %-15s %-*s ",
-			topicWidth, l.topic, l.partition, l.offset, l.end, l.lag, idWidth, cmp.Or(safe(l.member.ID), "-"))
-		if withHosts {
-			fmt.Fprintf(out, "%-*s %s", hostWidth, cmp.Or(safe(l.member.Host), "-"), cmp.Or(safe(l.member.ClientID), "-"))
-		}
-		fmt.Fprintln(out)
-	}
-	return out.Flush()
+	return f.printTable(w, rows, 30, 10, 15)
 }
 
 func (f *groupsFlags) printCoordinator(ctx context.Context, cmd *cobra.Command, op *operator) error {

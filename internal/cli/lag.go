@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
 // errLagExceeded is the exit status for --max-lag, which monitoring can tell from a failure.
@@ -20,10 +22,11 @@ const errLagExceeded exitStatus = 2
 
 type lagFlags struct {
 	clusterFlags
-	group      string
+	groups     nameList
 	topics     []string
 	brokerInfo bool
 	socketMs   int
+	backoffMs  int
 	asJSON     bool
 	maxLag     int64
 	limited    bool
@@ -50,8 +53,8 @@ func newLagCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lag",
 		Short: "Show how far a group is behind (replaces ConsumerOffsetChecker)",
-		Long: `Show each partition's committed offset, log end, lag and owner. An offset kept in
-Kafka comes before one kept in ZooKeeper.
+		Long: `Show each partition's committed offset, log end, lag and owner. The offset is the one
+from which the group would go on, whether it is kept in ZooKeeper or in Kafka.
 
 The exit status is 1 if anything could not be read, and 2 if --max-lag is exceeded.`,
 		Example: `  zkconsumer lag --zookeeper zk1:2181 --group billing
@@ -68,12 +71,13 @@ The exit status is 1 if anything could not be read, and 2 if --max-lag is exceed
 	}
 	f.register(cmd, "zkconnect")
 	f.registerBootstrap(cmd)
+	f.brokersOptional = true
 	flags := cmd.Flags()
-	flags.StringVar(&f.group, "group", "", "the consumer group")
+	flags.Var(&f.groups, "group", "the consumer `group`; repeatable")
 	flags.StringArrayVar(&f.topics, "topic", nil, "only these `topics`, separated by commas (default: all that the group reads)")
 	flags.BoolVar(&f.brokerInfo, "broker-info", false, "also list the brokers that lead the partitions")
 	flags.IntVar(&f.socketMs, "socket.timeout.ms", 6000, "limit for one request to a broker")
-	flags.Int("retry.backoff.ms", 0, "accepted for old scripts, and ignored")
+	flags.IntVar(&f.backoffMs, "retry.backoff.ms", 0, "if the brokers cannot tell a group's offsets, ask once more after this long")
 	flags.Int64Var(&f.maxLag, "max-lag", 0, "exit with status 2 if a partition is more than `N` messages behind")
 	flags.BoolVar(&f.watch, "watch", false, "repeat until interrupted, with rates and the time to catch up")
 	flags.DurationVar(&f.interval, "interval", 5*time.Second, "pause between the readings of --watch")
@@ -93,10 +97,12 @@ func (f *lagFlags) check(cmd *cobra.Command) error {
 		return errors.New("--interval and --socket.timeout.ms must be positive")
 	case !f.watch && (given("interval") || given("count")):
 		return errors.New("--interval and --count need --watch")
+	case len(f.groups) == 0:
+		return errors.New("--group is required")
 	case given("topic") && len(f.topics) == 0:
 		return errors.New("--topic must not be empty")
 	}
-	return cmp.Or(checkNames("--group", f.group), checkNames("--topic", f.topics...))
+	return cmp.Or(checkGroups(f.groups...), checkNames("--topic", f.topics...))
 }
 
 func (f *lagFlags) run(cmd *cobra.Command) error {
@@ -109,7 +115,7 @@ func (f *lagFlags) run(cmd *cobra.Command) error {
 			op.close()
 		}
 	}()
-	var trend groupview.Trend
+	trends := map[string]*groupview.Trend{}
 	shown := false
 	for n := 1; ; n++ {
 		var unprinted error
@@ -123,14 +129,13 @@ func (f *lagFlags) run(cmd *cobra.Command) error {
 					return err
 				}
 			}
-			report, err := f.read(ctx, op, &trend)
-			if err != nil {
-				return err
+			views, missing := f.load(ctx, op)
+			for i, view := range views {
+				if unprinted, shown = f.print(cmd.OutOrStdout(), f.report(ctx, op, view, trends), i == 0), true; unprinted != nil {
+					return unprinted
+				}
 			}
-			if unprinted, shown = f.print(cmd.OutOrStdout(), report), true; unprinted != nil {
-				return unprinted
-			}
-			return f.judge(cmd, report.View)
+			return f.judge(cmd, views, missing)
 		})
 		// Once under way, a watch outlasts an outage.
 		switch {
@@ -149,14 +154,20 @@ func (f *lagFlags) run(cmd *cobra.Command) error {
 	}
 }
 
-func (f *lagFlags) read(ctx context.Context, op *operator, trend *groupview.Trend) (lagReport, error) {
-	view, err := op.Load(ctx, f.group, f.topics)
-	if err != nil {
-		return lagReport{}, err
+func (f *lagFlags) load(ctx context.Context, op *operator) ([]*groupview.View, error) {
+	views, missing := op.Load(ctx, f.groups, f.topics)
+	unanswered := slices.ContainsFunc(views, func(v *groupview.View) bool { return v.Source.Kafka.Err != nil })
+	if unanswered && f.backoffMs > 0 && retry.Sleep(ctx, milliseconds(int64(f.backoffMs))) {
+		return op.Load(ctx, f.groups, f.topics)
 	}
+	return views, missing
+}
+
+func (f *lagFlags) report(ctx context.Context, op *operator, view *groupview.View, trends map[string]*groupview.Trend) lagReport {
 	report := lagReport{Time: time.Now(), View: view}
 	if f.watch {
-		report.Rates = trend.Add(report.Time, view)
+		trends[view.Group] = cmp.Or(trends[view.Group], new(groupview.Trend))
+		report.Rates = trends[view.Group].Add(report.Time, view)
 	}
 	if f.brokerInfo {
 		leaders, err := op.Leaders(ctx, view)
@@ -167,39 +178,71 @@ func (f *lagFlags) read(ctx context.Context, op *operator, trend *groupview.Tren
 			report.Brokers = append(report.Brokers, lagBroker{node.ID, node.Addr})
 		}
 	}
-	return report, nil
+	return report
 }
 
 // judge prints what is wrong with a reading, and returns the command's result.
-func (f *lagFlags) judge(cmd *cobra.Command, view *groupview.View) error {
-	if len(view.Rows) == 0 && len(view.Problems) == 0 {
-		view.Notes = append(view.Notes, "the group has not read any partition that exists; name a topic with --topic")
-	}
-	err := reportTrouble(cmd, view.Notes, view.Problems)
-	if !f.limited {
-		return err
-	}
-	over := view.Over(f.maxLag)
-	for _, r := range over {
-		if r.Lag != nil {
-			notef(cmd, "zkconsumer: %v is %d behind, more than --max-lag %d", r.TopicPartition(), *r.Lag, f.maxLag)
-		} else {
-			notef(cmd, "zkconsumer: %v has no offset, so it may be %d behind, more than --max-lag %d", r.TopicPartition(), *r.LogEnd, f.maxLag)
+func (f *lagFlags) judge(cmd *cobra.Command, views []*groupview.View, missing error) error {
+	several := len(f.groups) > 1
+	for _, view := range views {
+		if len(view.Rows) == 0 && len(view.Problems) == 0 {
+			view.Notes = append(view.Notes, "the group has not read any partition that exists; name a topic with --topic")
 		}
 	}
-	if err == nil && len(over) > 0 {
+	err := errors.Join(missing, reportViews(cmd, views, several))
+	exceeded := false
+	for _, view := range views {
+		if !f.limited {
+			break
+		}
+		for _, r := range view.Over(f.maxLag) {
+			what := fmt.Sprint(prefixOf(view, several), r.TopicPartition())
+			switch exceeded = true; {
+			case r.PastEnd:
+				notef(cmd, "zkconsumer: %s has an offset past the end of its log, so it cannot be held to --max-lag", what)
+			case r.Lag != nil:
+				notef(cmd, "zkconsumer: %s is %d behind, more than --max-lag %d", what, *r.Lag+r.Lost, f.maxLag)
+			default:
+				notef(cmd, "zkconsumer: %s has no offset, so it may be %d behind, more than --max-lag %d", what, *r.LogEnd-r.LogStart, f.maxLag)
+			}
+		}
+	}
+	if err == nil && exceeded {
 		return errLagExceeded
 	}
 	return err
 }
 
-func (f *lagFlags) print(w io.Writer, report lagReport) error {
+// reportViews is reportTrouble for views. Among several, each line names its group.
+func reportViews(cmd *cobra.Command, views []*groupview.View, several bool) error {
+	var notes, problems []string
+	for _, view := range views {
+		for _, note := range view.Notes {
+			notes = append(notes, prefixOf(view, several)+note)
+		}
+		for _, problem := range view.Problems {
+			problems = append(problems, prefixOf(view, several)+problem)
+		}
+	}
+	return reportTrouble(cmd, notes, problems)
+}
+
+func prefixOf(view *groupview.View, several bool) string {
+	if !several {
+		return ""
+	}
+	return "group '" + safe(view.Group) + "': "
+}
+
+func (f *lagFlags) print(w io.Writer, report lagReport, first bool) error {
 	if f.asJSON {
 		return printJSON(w, report)
 	}
 	const format = "%-15s %-30s %-3v %-15s %-15s %-15s %s\n"
 	out := bufio.NewWriter(w)
-	fmt.Fprintf(out, format, "Group", "Topic", "Pid", "Offset", "logSize", "Lag", "Owner")
+	if first || f.watch || f.brokerInfo {
+		fmt.Fprintf(out, format, "Group", "Topic", "Pid", "Offset", "logSize", "Lag", "Owner")
+	}
 	for _, r := range report.Rows {
 		noOffset := "-1"
 		if r.Damaged {

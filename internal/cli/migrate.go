@@ -127,6 +127,7 @@ func newCopyOffsetsCommand() *cobra.Command {
 	var (
 		f      migrateFlags
 		change changeFlags
+		force  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "copy-offsets",
@@ -142,6 +143,7 @@ and --allow-rewind is not given.`,
 	to := cmd.Flags().String("to", "", "the `store` to write: kafka or zookeeper")
 	rewind := cmd.Flags().Bool("allow-rewind", false, "also replace offsets that are higher than the copy")
 	change.registerChange(cmd)
+	addForceFlag(cmd, &force)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if store := groupview.Store(*to); store != groupview.Kafka && store != groupview.ZooKeeper {
 			return fmt.Errorf("--to must be kafka or zookeeper, not %q", *to)
@@ -152,6 +154,11 @@ and --allow-rewind is not given.`,
 		plan, err := groupedit.PlanCopy(ctx, groupview.Source{ZK: g.ZK, Brokers: g.Brokers}, f.group, groupview.Store(*to))
 		if err != nil {
 			return err
+		}
+		if !force {
+			if err := plan.RequireNoWriters(ctx); err != nil {
+				return err
+			}
 		}
 		if back := plan.Rewinds(); len(back) > 0 && !*rewind {
 			err = fmt.Errorf("the offsets of %s would move back; if those in %s are out of date, add --allow-rewind", kafka.Brief(back), *to)

@@ -34,15 +34,22 @@ func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config) (*moni
 	if err := registry.Register(prommetrics.NewCollector(cfg.Metrics)); err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("--metrics-addr: %w", err)
-	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", m.serve(watched.Healthy, false))
 	mux.HandleFunc("GET /livez", m.serve(watched.Alive, true))
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
+	var err error
+	m.close, err = serveHTTP(cmd, addr, mux)
+	return m, err
+}
+
+// serveHTTP serves pages at --metrics-addr until stop is called.
+func serveHTTP(cmd *cobra.Command, addr string, pages http.Handler) (stop func(), err error) {
+	listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics-addr: %w", err)
+	}
+	server := &http.Server{Handler: pages, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -50,12 +57,11 @@ func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config) (*moni
 			warn(cmd, fmt.Errorf("--metrics-addr: %w", err))
 		}
 	}()
-	m.close = func() {
+	notef(cmd, "Serving /metrics and /healthz at http://%s", listener.Addr())
+	return func() {
 		server.Close()
 		<-done
-	}
-	notef(cmd, "Serving /metrics and /healthz at http://%s", listener.Addr())
-	return m, nil
+	}, nil
 }
 
 // watched is a connector, or whatever stands for one.

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupedit"
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 )
 
 func newOffsetsCommand() *cobra.Command {
@@ -33,14 +35,58 @@ type changeFlags struct {
 	dryRun, asJSON bool
 }
 
+// addForceFlag adds --force.
+func addForceFlag(cmd *cobra.Command, force *bool) {
+	cmd.Flags().BoolVar(force, "force", false, "go on although a job without members may be writing the group's offsets")
+}
+
+// addStoreFlag adds --store, and returns a function that checks it.
+func addStoreFlag(cmd *cobra.Command, usage string) func() (groupview.Store, error) {
+	text := cmd.Flags().String("store", "", usage)
+	return func() (groupview.Store, error) {
+		store := groupview.Store(*text)
+		if store != "" && store != groupview.ZooKeeper && store != groupview.Kafka {
+			return "", fmt.Errorf("--store must be zookeeper or kafka, not %q", *text)
+		}
+		return store, nil
+	}
+}
+
+// readInput hands a file, or standard input for "-", to read.
+func readInput[T any](cmd *cobra.Command, name string, read func(io.Reader) (T, error)) (none T, err error) {
+	in := cmd.InOrStdin()
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return none, err
+		}
+		defer file.Close()
+		in = file
+	}
+	// A read cannot be interrupted, so it is left behind if a signal comes.
+	var content T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		content, err = read(in)
+		done <- err
+	}()
+	select {
+	case <-cmd.Context().Done():
+		return none, cmd.Context().Err()
+	case err := <-done:
+		return content, err
+	}
+}
+
 func (f *changeFlags) registerChange(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the old and new offsets, and change nothing")
 	addJSONFlag(cmd, &f.asJSON)
 }
 
 // report shows the fate of changes, and returns the command's result. With
-// quiet, standard output belongs to an old tool's format, so the table of a real
-// run goes to standard error.
+// quiet, standard output belongs to an old tool's format, so the table goes to
+// standard error.
 func (f *changeFlags) report(cmd *cobra.Command, changes []groupedit.Change, notes []string, quiet bool, failure error) error {
 	count := map[groupedit.Status]int{}
 	for _, c := range changes {
@@ -66,7 +112,7 @@ func (f *changeFlags) report(cmd *cobra.Command, changes []groupedit.Change, not
 			Problems []string           `json:"problems"`
 			Notes    []string           `json:"notes"`
 		}{f.dryRun, changes, problems, append([]string{}, notes...)})
-	case quiet && !f.dryRun:
+	case quiet:
 		err = printChanges(cmd.ErrOrStderr(), changes)
 	default:
 		err = printChanges(cmd.OutOrStdout(), changes)

@@ -1,16 +1,18 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -24,22 +26,69 @@ type operator struct {
 	groupview.Source
 }
 
-// openOperator connects, and refuses a mistyped chroot, in which every group
-// would seem to be missing and an import would make a tree of its own.
+// openOperator connects, and refuses a mistyped or forgotten chroot, in which every
+// group would seem to be missing and an import would make a tree of its own.
 func (f *clusterFlags) openOperator(ctx context.Context) (*operator, error) {
 	c, err := f.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if c.zk != nil {
-		if found, _, err := c.zk.Exists(ctx, "/"); !found {
+		if err := f.checkChroot(ctx, c.zk); err != nil {
 			c.close()
-			return nil, cmp.Or(err, fmt.Errorf("the chroot of %s does not exist", c.zk.Ensemble()))
+			return nil, err
 		}
 	}
-	op := &operator{c, groupview.Source{ZK: c.zk, Brokers: c.brokers}}
-	op.Isolation = broker.IsolationFor(c.settings.ReadCommitted)
-	return op, nil
+	return &operator{c, groupview.Source{
+		ZK: c.zk, Brokers: c.brokers, Isolation: broker.IsolationFor(c.settings.ReadCommitted), Configured: f.configuredStorage(c.settings),
+	}}, nil
+}
+
+func (f *clusterFlags) checkChroot(ctx context.Context, zk *zksession.Session) error {
+	if found, _, err := zk.Exists(ctx, znodes.BrokersPath); found || err != nil {
+		return err
+	}
+	names, _, err := zk.Children(ctx, "/")
+	if errors.Is(err, zksession.ErrNoNode) {
+		return fmt.Errorf("the chroot of %s does not exist", zk.Ensemble())
+	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = "/" + name + znodes.BrokersPath
+	}
+	for i, node := range zk.ExistsAll(ctx, paths) {
+		if node.Err != nil {
+			continue
+		}
+		err := fmt.Errorf("no Kafka cluster lives at %s, but one does at %[1]s/%s: is the chroot missing?", zk.Ensemble(), names[i]) //nolint:revive,staticcheck // a question
+		if !slices.Contains(names, path.Base(znodes.ConsumersPath)) {
+			return err
+		}
+		warn(f.cmd, err)
+		break
+	}
+	return ctx.Err()
+}
+
+// configuredStorage gives the offsets.storage of --command-config to the group
+// that the file is for, or to any if it names none.
+func (f *clusterFlags) configuredStorage(s *config.Settings) func(string) znodes.Storage {
+	props, _ := f.properties() // resolve has read them
+	storage := znodes.ZooKeeperStorage
+	switch _, set := props.Get("offsets.storage"); {
+	case !set || s.KafkaMembership:
+		return nil
+	case s.DualCommit:
+		storage = znodes.DualStorage
+	case s.KafkaOffsets:
+		storage = znodes.KafkaStorage
+	}
+	return func(group string) znodes.Storage {
+		if s.GroupID != "" && s.GroupID != group {
+			return ""
+		}
+		return storage
+	}
 }
 
 // operate connects, runs work under --timeout, and closes.
@@ -70,9 +119,17 @@ func checkNames(flag string, names ...string) error {
 		if name == "" {
 			return fmt.Errorf("%s is required, and must not be empty", flag)
 		}
-		if strings.Contains(name, "/") || zksession.CheckPath("/"+name) != nil {
+		if !groupview.FitsZooKeeper(name) {
 			return fmt.Errorf("%s %q is not a valid name", flag, name)
 		}
+	}
+	return nil
+}
+
+// checkGroups takes any name that Kafka does, which is any but the empty one.
+func checkGroups(names ...string) error {
+	if slices.Contains(names, "") {
+		return errors.New("--group must not be empty")
 	}
 	return nil
 }
@@ -114,6 +171,9 @@ func reportTrouble(cmd *cobra.Command, notes, problems []string) error {
 	}
 	if len(problems) == 0 {
 		return nil
+	}
+	if most := 100; len(problems) > most {
+		problems = append(slices.Clip(problems[:most]), fmt.Sprintf("and %d more problems", len(problems)-most))
 	}
 	return errors.New(strings.Join(problems, "\nzkconsumer: "))
 }

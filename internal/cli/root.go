@@ -85,7 +85,9 @@ func newRootCommand(version string) *cobra.Command {
 		newCheckConfigCommand(),
 		newConsumeCommand(),
 		newDemoCommand(),
+		newExporterCommand(),
 		newGroupsCommand(),
+		newInventoryCommand(),
 		newLagCommand(),
 		newMigrateCommand(),
 		newOffsetsCommand(),
@@ -99,7 +101,7 @@ func newRootCommand(version string) *cobra.Command {
 		cmd.Version = version // each of Kafka's tools takes --version
 	}
 	refuseRepeats(root, "zookeeper", "zkconnect", "zookeeper.connect", "bootstrap-server", "broker-list",
-		"group", "topic", "whitelist", "include", "blacklist", "input-file", "output-file", "from-file",
+		"group", "topic", "whitelist", "include", "blacklist", "input-file", "output-file", "from-file", "match", "backup-file", "store", "to-datetime",
 		"command-config", "consumer.config", "producer.config")
 	return root
 }

@@ -8,78 +8,112 @@ import (
 	"slices"
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
-	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
 // Copy is a plan to give one store of a stopped group the offsets of the other.
 type Copy struct {
-	Reset
-	src groupview.Source
+	Plan
+	group *groupview.Group
+}
+
+func readStopped(ctx context.Context, src groupview.Source, id string) (*groupview.Group, error) {
+	groups, err := src.Read(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return groups[0], requireStopped(groups[0])
 }
 
 // PlanCopy lists a change for every existing partition that has an offset in the
 // store other than to.
 func PlanCopy(ctx context.Context, src groupview.Source, group string, to groupview.Store) (*Copy, error) {
-	old, err := readStopped(ctx, src, group)
+	g, err := readStopped(ctx, src, group)
 	if err != nil {
 		return nil, err
 	}
-	if old.marker.Phase == znodes.InKafka {
-		return nil, fmt.Errorf("%w; zkconsumer migrate rollback brings it back, stopped or running", old.marker.Elsewhere(znodes.Group(group)))
+	if marker := g.ZooKeeper.Marker; marker.Phase == znodes.InKafka {
+		return nil, fmt.Errorf("%w; zkconsumer migrate rollback brings it back, stopped or running", marker.Elsewhere(znodes.Group(group)))
 	}
 	from := groupview.Kafka
 	if to == groupview.Kafka {
 		from = groupview.ZooKeeper
-		for _, tp := range kafka.Sorted(old.zooKeeper) {
-			if err := old.zooKeeper[tp].Err; err != nil {
+		for _, tp := range kafka.Sorted(g.ZooKeeper.Offsets) {
+			if err := g.ZooKeeper.Offsets[tp].Err; err != nil {
 				return nil, err
 			}
 		}
 	}
-	source, target := old.in(from), old.in(to)
+	source, target := offsetsIn(g, from), offsetsIn(g, to)
 	if len(source) == 0 {
 		return nil, fmt.Errorf("the group '%s' has no offsets in %s", group, from)
 	}
-	topics := map[string]bool{}
-	for tp := range source {
-		topics[tp.Topic] = true
-	}
-	existing, err := src.Partitions(ctx, slices.Sorted(maps.Keys(topics)))
+	existing, err := src.Partitions(ctx, slices.Sorted(maps.Keys(topicsWithOffsets(g))))
 	if err != nil {
 		return nil, err
 	}
-	c := &Copy{Reset: Reset{group: group, brokers: src.Brokers}, src: src}
+	c := &Copy{Plan{src: src}, g}
 	for _, tp := range kafka.Sorted(target) {
 		if _, ok := source[tp]; !ok {
-			c.Notes = append(c.Notes, fmt.Sprintf("%v has an offset only in %s, which stays at %d", tp, to, target[tp]))
+			c.notef("%v has an offset only in %s, which stays at %d", tp, to, target[tp])
 		}
 	}
-	var entries []zkoffsets.Entry
 	for _, tp := range kafka.Sorted(source) {
-		switch {
-		case !slices.Contains(existing[tp.Topic], tp.Partition):
-			c.Notes = append(c.Notes, fmt.Sprintf("left out %v, which does not exist", tp))
-		case to == groupview.Kafka:
-			c.addKafka(tp, source[tp], old)
-		default:
-			entries = append(entries, zkoffsets.Entry{Group: group, Topic: tp.Topic, Partition: tp.Partition, Offset: source[tp]})
+		if _, exists := slices.BinarySearch(existing[tp.Topic], tp.Partition); exists {
+			c.add(g, tp, source[tp], to == groupview.ZooKeeper, to == groupview.Kafka)
+		} else {
+			c.notef("left out %v, which does not exist", tp)
 		}
 	}
-	if to == groupview.ZooKeeper {
-		c.zooKeeper, err = PlanWrite(ctx, src.ZK, entries)
+	if err := c.finish(ctx); err != nil {
+		return nil, err
 	}
-	return c, err
+	return c, c.addLandmarks(ctx)
 }
 
-// in returns the usable offsets of one store.
-func (old stored) in(store groupview.Store) map[kafka.TopicPartition]int64 {
+// addLandmarks lets each copy say in which log its offset was reached.
+func (c *Copy) addLandmarks(ctx context.Context) error {
+	var partitions []kafka.TopicPartition
+	for _, change := range c.Changes() {
+		partitions = append(partitions, change.partition())
+	}
+	if c.zooKeeper != nil {
+		entries, err := kafkaoffsets.Inspect(ctx, c.src.Brokers, c.group.ID, partitions)
+		for i, tp := range partitions {
+			if node := &c.zooKeeper.nodes[i]; entries[tp].Offset == node.New {
+				node.Landmark = entries[tp].Landmark
+			}
+		}
+		return err
+	}
+	stored := offsetnodes.Read(ctx, c.src.ZK, znodes.Group(c.group.ID), partitions)
+	for i, tp := range partitions {
+		if stored[tp].Err != nil {
+			return stored[tp].Err
+		}
+		if stored[tp].Position.Offset == c.kafka[i].New {
+			c.kafka[i].landmark = stored[tp].Position.Landmark
+		}
+	}
+	return nil
+}
+
+// RequireNoWriters fails with ErrActive if a job writes the group's offsets
+// without being a member.
+func (c *Copy) RequireNoWriters(ctx context.Context) error {
+	return c.requireNoWriters(ctx, []*groupview.Group{c.group})
+}
+
+// offsetsIn returns the usable offsets of one store.
+func offsetsIn(g *groupview.Group, store groupview.Store) map[kafka.TopicPartition]int64 {
 	if store == groupview.Kafka {
-		return old.kafka
+		return g.Kafka.Offsets
 	}
 	offsets := map[kafka.TopicPartition]int64{}
-	for tp, node := range old.zooKeeper {
+	for tp, node := range g.ZooKeeper.Offsets {
 		if node.Err == nil && node.Offset >= 0 {
 			offsets[tp] = node.Offset
 		}
@@ -100,16 +134,16 @@ func (c *Copy) Rewinds() (back []kafka.TopicPartition) {
 // Apply writes the changes, and succeeds only if both stores then read back
 // alike and the group is still stopped.
 func (c *Copy) Apply(ctx context.Context) error {
-	if err := c.Reset.Apply(ctx); err != nil {
+	if err := c.Plan.Apply(ctx); err != nil {
 		return err
 	}
-	now, err := readStopped(ctx, c.src, c.group)
+	now, err := readStopped(ctx, c.src, c.group.ID)
 	if err != nil {
 		return fmt.Errorf("read them back: %w", err)
 	}
-	inZooKeeper := now.in(groupview.ZooKeeper)
+	inZooKeeper := offsetsIn(now, groupview.ZooKeeper)
 	for _, change := range c.Changes() {
-		for _, store := range []map[kafka.TopicPartition]int64{inZooKeeper, now.kafka} {
+		for _, store := range []map[kafka.TopicPartition]int64{inZooKeeper, now.Kafka.Offsets} {
 			if offset, ok := store[change.partition()]; !ok || offset != change.New {
 				return errors.New(change.partition().String() + " reads back differently, so something else is writing the group's offsets")
 			}

@@ -11,8 +11,10 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
@@ -52,13 +54,14 @@ func entries(topic string, n int) []zkoffsets.Entry {
 func written(t *testing.T, server *fakezk.Server, w *Write) (n int) {
 	t.Helper()
 	for _, c := range w.Changes {
-		data, _ := server.Get(c.path())
+		path := znodes.Group(c.Group).Offset(c.partition())
+		data, _ := server.Get(path)
 		want := NotWritten
 		if string(data) == "7" {
 			want, n = Written, n+1
 		}
 		if c.Status != want {
-			t.Fatalf("%s holds %q but is %s", c.path(), data, c.Status)
+			t.Fatalf("%s holds %q but is %s", path, data, c.Status)
 		}
 	}
 	return n
@@ -70,7 +73,7 @@ func TestWriteIsRefusedWholeAfterAChangeSinceThePlan(t *testing.T) {
 		"the first ever joins":  {"/consumers/g/owners", "/consumers/g/ids/late", "still active"},
 		"an offset is changed":  {"/consumers/g/offsets/t/2", "/consumers/g/offsets/t/2", "just changed /consumers/g/offsets/t/2"},
 		"an offset is created":  {"/consumers/g/offsets/t/0", "/consumers/g/offsets/t/2", "just changed /consumers/g/offsets/t/2"},
-		"the group is launched": {"/consumers/other", "/consumers/g/ids/late", "just changed /consumers/g"},
+		"the group is launched": {"/consumers/other", "/consumers/g/ids/late", "group 'g'"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, s := start(t, c.before)
@@ -120,10 +123,30 @@ func TestLargeWriteSaysHowFarItCame(t *testing.T) {
 	}
 }
 
+func planDeletion(t *testing.T, s *zksession.Session, topic string) (*Deletion, error) {
+	t.Helper()
+	src := groupview.Source{ZK: s}
+	groups, err := src.Read(t.Context(), "g")
+	check(t, err)
+	return PlanDeletion(src, groups[0], DeleteRequest{Topic: topic, InZooKeeper: true})
+}
+
+func TestDeletionSparesAValueThatItDidNotShow(t *testing.T) {
+	for _, path := range []string{"/consumers/g/offsets/t/0", "/consumers/g/offsets/t/1", "/consumers/g/partition_0"} {
+		server, s := start(t, "/consumers/g/offsets/t/0")
+		d, err := planDeletion(t, s, "")
+		check(t, err)
+		check(t, server.Put(path, []byte("2")))
+		if err := d.Apply(t.Context()); err == nil || !strings.Contains(err.Error(), "just changed "+path) || len(server.Children("/consumers")) != 1 {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+}
+
 func TestDeletionIsRefusedIfAMemberJoinsAfterThePlan(t *testing.T) {
 	for _, topic := range []string{"", "t"} {
 		server, s := start(t, "/consumers/g/offsets/t/0", "/consumers/g/offsets/u/0", "/consumers/g/ids")
-		d, err := PlanDeletion(t.Context(), s, "g", topic)
+		d, err := planDeletion(t, s, topic)
 		check(t, err)
 		check(t, server.Put("/consumers/g/ids/late", nil))
 		if err := d.Apply(t.Context()); !errors.Is(err, ErrActive) || len(server.Children("/consumers/g/offsets")) != 2 {
@@ -138,7 +161,7 @@ func TestLargeDeletion(t *testing.T) {
 		paths = append(paths, fmt.Sprintf("/consumers/g/offsets/%s/%d", longTopic, p))
 	}
 	server, s := start(t, paths...)
-	d, err := PlanDeletion(t.Context(), s, "g", "")
+	d, err := planDeletion(t, s, "")
 	check(t, err)
 	check(t, d.Apply(t.Context()))
 	if left := server.Children("/consumers"); !slices.Equal(left, []string{"g2"}) {

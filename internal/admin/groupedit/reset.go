@@ -1,7 +1,6 @@
 package groupedit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,195 +8,177 @@ import (
 	"slices"
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
-	"github.com/zkconsumer/zkconsumer/zkoffsets"
 )
 
 // ResetRequest says which offsets to move, and where.
 type ResetRequest struct {
-	Group string
+	// Groups is empty for all that have offsets in the chosen topics.
+	Groups []string
 	// Topics maps each topic to its chosen partitions, nil for all of them.
-	// Without any, every topic in which the group has an offset is reset.
+	// Without any, every topic in which a group has an offset is reset.
 	Topics map[string][]int32
 	Target Target
-	// Kafka and Dual say that the group is configured for those stores, which
-	// are then written even if they hold nothing yet.
-	Kafka, Dual bool
+	// Force passes over the signs of a job that writes offsets without being a member.
+	Force bool
 }
 
-// Reset is a plan to move a group's offsets in every store that holds them.
-type Reset struct {
-	// Notes say where the result is not quite what was asked for.
-	Notes []string
-
-	group     string
-	brokers   *broker.Cluster
-	zooKeeper *Write // nil if that store is not in use
-	kafka     []Change
-}
-
-// stored is a group's offsets in each store.
-type stored struct {
-	zooKeeper map[kafka.TopicPartition]znodes.StoredOffset
-	kafka     map[kafka.TopicPartition]int64
-	marker    znodes.StoredMarker
-}
-
-// PlanReset works out the new offsets. It fails unless it can for every partition.
-func PlanReset(ctx context.Context, src groupview.Source, req ResetRequest) (*Reset, error) {
-	old, err := readStopped(ctx, src, req.Group)
+// PlanReset works out the new offsets. It fails unless it can for every partition
+// of every group that is named. Of all groups, it leaves out those that are running.
+func PlanReset(ctx context.Context, src groupview.Source, req ResetRequest) (*Plan, error) {
+	p := &Plan{src: src}
+	groups, err := p.chooseGroups(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	partitions, notes, err := choosePartitions(ctx, src, req, old)
-	if err != nil {
-		return nil, err
-	}
-	offsets, targetNotes, err := req.Target.resolve(ctx, src, partitions, old)
-	if err != nil {
-		return nil, err
-	}
-	r := &Reset{Notes: append(notes, targetNotes...), group: req.Group, brokers: src.Brokers}
-	if len(old.zooKeeper)+len(old.kafka) == 0 {
-		r.Notes = append(r.Notes, fmt.Sprintf("the group '%s' has no offsets so far", req.Group))
-	}
-
-	// With dual commit the larger of the two offsets wins, so both must move.
-	switched := old.marker.Phase == znodes.InKafka
-	inKafka := src.ZK == nil || switched || req.Kafka || len(old.kafka) > 0
-	if src.ZK != nil && !switched && (!inKafka || req.Dual || len(old.zooKeeper) > 0 || old.marker.Exists) {
-		entries := make([]zkoffsets.Entry, len(partitions))
-		for i, tp := range partitions {
-			entries[i] = zkoffsets.Entry{Group: req.Group, Topic: tp.Topic, Partition: tp.Partition, Offset: offsets[tp]}
+	chosen, all := make([][]kafka.TopicPartition, len(groups)), []kafka.TopicPartition(nil)
+	for i, g := range groups {
+		if chosen[i], err = p.choosePartitions(ctx, g, req); err != nil {
+			return nil, err
 		}
-		if r.zooKeeper, err = PlanWrite(ctx, src.ZK, entries); err != nil {
+		all = append(all, chosen[i]...)
+	}
+	if len(all) == 0 {
+		return nil, errors.New("no stopped group has offsets to reset")
+	}
+	logs, err := req.Target.readLogs(ctx, p, all)
+	if err != nil {
+		return nil, err
+	}
+	for i, g := range groups {
+		old, offsets := g.Offsets(), map[kafka.TopicPartition]int64{}
+		inZooKeeper, inKafka := p.stores(g, "")
+		for _, tp := range chosen[i] {
+			if offsets[tp], err = req.Target.resolve(p, g, tp, old, logs); err != nil {
+				return nil, err
+			}
+			p.add(g, tp, offsets[tp], inZooKeeper, inKafka)
+		}
+		p.noteSkipped(g, old, offsets, logs.bounds)
+	}
+	if len(req.Groups) > 0 && !req.Force {
+		if err := p.requireNoWriters(ctx, groups); err != nil {
 			return nil, err
 		}
 	}
-	if inKafka {
-		for _, tp := range partitions {
-			r.addKafka(tp, offsets[tp], old)
-		}
-	}
-	return r, nil
+	return p, p.finish(ctx)
 }
 
-func (r *Reset) addKafka(tp kafka.TopicPartition, offset int64, old stored) {
-	c := Change{Group: r.group, Topic: tp.Topic, Partition: tp.Partition, Store: groupview.Kafka, New: offset, Status: Planned}
-	if offset, ok := old.kafka[tp]; ok {
-		c.Old = &offset
-	}
-	r.kafka = append(r.kafka, c)
-}
-
-// readStopped reads both stores of a group that has members in neither place.
-func readStopped(ctx context.Context, src groupview.Source, group string) (old stored, err error) {
-	if src.ZK != nil {
-		if old.marker, err = znodes.ReadMarker(ctx, src.ZK, znodes.Group(group)); err != nil {
-			return old, err
+func (p *Plan) chooseGroups(ctx context.Context, req ResetRequest) ([]*groupview.Group, error) {
+	if len(req.Groups) > 0 {
+		groups, err := p.src.Read(ctx, req.Groups...)
+		for _, g := range groups {
+			if err == nil {
+				err = p.admit(g)
+			}
 		}
+		return groups, err
 	}
-	if src.ZK != nil && old.marker.Phase != znodes.InKafka {
-		if err := requireStopped(ctx, src.ZK, znodes.Group(group)); err != nil {
-			return old, err
-		}
-		// Stray nodes beside the offsets do not stand in the way of a repair.
-		if old.zooKeeper, err = znodes.Offsets(ctx, src.ZK, znodes.Group(group)); old.zooKeeper == nil {
-			return old, err
-		}
-	}
-	description, err := kafkamember.Describe(ctx, src.Brokers, group)
+	groups, err := p.src.ReadAll(ctx, true, true, nil)
 	if err != nil {
-		return old, err
+		return nil, err
 	}
-	var ids []string
-	for _, m := range description.Members {
-		ids = append(ids, m.ID)
-	}
-	if err := refuseMembers(group, ids); err != nil {
-		return old, err
-	}
-	if old.kafka, err = kafkaoffsets.ReadAll(ctx, src.Brokers, group); err != nil {
-		return old, fmt.Errorf("cannot tell whether the group keeps offsets in Kafka: %w", err)
-	}
-	return old, nil
-}
-
-func choosePartitions(ctx context.Context, src groupview.Source, req ResetRequest, old stored) (chosen []kafka.TopicPartition, notes []string, err error) {
-	wanted := req.Topics
-	if len(wanted) == 0 {
-		wanted = map[string][]int32{}
-		for _, tp := range slices.Concat(kafka.Sorted(old.zooKeeper), kafka.Sorted(old.kafka)) {
-			wanted[tp.Topic] = nil
+	groups = slices.DeleteFunc(groups, func(g *groupview.Group) bool {
+		return g.ZooKeeper.Err == nil && g.Kafka.Err == nil && len(req.topicsOf(g)) == 0
+	})
+	var writers Writers
+	if !req.Force {
+		if writers, err = FindWriters(ctx, p.src, groups); err != nil {
+			return nil, err
 		}
 	}
+	p.Notes = append(p.Notes, writers.Notes...)
+	return slices.DeleteFunc(groups, func(g *groupview.Group) bool {
+		refusal := writers.Active[g.ID]
+		if refusal == nil {
+			refusal = p.admit(g)
+		}
+		if refusal != nil {
+			p.notef("left out: %v", refusal)
+		}
+		return refusal != nil
+	}), nil
+}
+
+// admit refuses a group whose offsets cannot be set, and notes a name that may be a slip.
+func (p *Plan) admit(g *groupview.Group) error {
+	if err := requireStopped(g); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(g.ZooKeeper.Foreign, func(n groupview.ForeignNode) bool { return n.Storm != nil }) && len(g.ZooKeeper.Offsets) == 0 {
+		return fmt.Errorf("the group '%s' is a Storm spout, which keeps its positions in nodes of its own and would not see new offsets", g.ID)
+	}
+	if len(g.ZooKeeper.Offsets)+len(g.Kafka.Offsets) == 0 {
+		p.notef("the group '%s' has no offsets so far; check its name", g.ID)
+	}
+	if p.src.ZK == nil && g.Kafka.Strategy == "" && len(g.Kafka.Offsets) == 0 {
+		p.notef("only Kafka is read and written; for a group that has members or offsets in ZooKeeper, give --zookeeper")
+	}
+	return nil
+}
+
+// topicsOf returns what the request covers of a group.
+func (req ResetRequest) topicsOf(g *groupview.Group) map[string][]int32 {
+	if req.Target.kind == toListed {
+		return req.Target.partitionsOf(g.ID)
+	}
+	own := topicsWithOffsets(g)
+	if len(req.Topics) == 0 {
+		return own
+	}
+	topics := maps.Clone(req.Topics)
+	if len(req.Groups) == 0 {
+		maps.DeleteFunc(topics, func(topic string, _ []int32) bool {
+			_, has := own[topic]
+			return !has
+		})
+	}
+	return topics
+}
+
+func topicsWithOffsets(g *groupview.Group) map[string][]int32 {
+	topics := map[string][]int32{}
+	for tp := range g.ZooKeeper.Offsets {
+		topics[tp.Topic] = nil
+	}
+	for tp := range g.Kafka.Offsets {
+		topics[tp.Topic] = nil
+	}
+	return topics
+}
+
+func (p *Plan) choosePartitions(ctx context.Context, g *groupview.Group, req ResetRequest) (chosen []kafka.TopicPartition, err error) {
+	wanted, own := req.topicsOf(g), topicsWithOffsets(g)
 	topics := slices.Sorted(maps.Keys(wanted))
-	existing, err := src.Partitions(ctx, topics)
+	existing, err := p.src.Partitions(ctx, topics)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, topic := range topics {
 		all, numbers := existing[topic], wanted[topic]
-		if len(all) == 0 && len(req.Topics) > 0 {
-			return nil, nil, fmt.Errorf("the topic '%s' does not exist", topic)
-		}
-		if len(all) == 0 {
-			notes = append(notes, fmt.Sprintf("left out the topic '%s', which does not exist", topic))
+		switch _, has := own[topic]; {
+		case len(all) == 0 && (len(req.Topics) > 0 || req.Target.kind == toListed):
+			return nil, fmt.Errorf("the topic '%s' does not exist", topic)
+		case len(all) == 0:
+			p.notef("left out the topic '%s', which does not exist", topic)
+		case !has && len(own) > 0:
+			p.notef("the group '%s' has no offsets in the topic '%s' so far, only in %s", g.ID, topic, someOf(slices.Sorted(maps.Keys(own))))
 		}
 		if numbers == nil {
 			numbers = all
 		}
-		for _, p := range slices.Compact(slices.Sorted(slices.Values(numbers))) {
-			if _, ok := slices.BinarySearch(all, p); !ok {
-				return nil, nil, fmt.Errorf("the topic '%s' has no partition %d; its last is %d", topic, p, all[len(all)-1])
+		for _, n := range slices.Compact(slices.Sorted(slices.Values(numbers))) {
+			if _, ok := slices.BinarySearch(all, n); !ok {
+				return nil, fmt.Errorf("the topic '%s' has no partition %d; its last is %d", topic, n, all[len(all)-1])
 			}
-			chosen = append(chosen, kafka.TopicPartition{Topic: topic, Partition: p})
+			chosen = append(chosen, kafka.TopicPartition{Topic: topic, Partition: n})
 		}
 	}
-	if len(chosen) == 0 {
-		return nil, nil, fmt.Errorf("the group '%s' has no offsets in any topic that exists; name a topic", req.Group)
+	switch {
+	case len(chosen) > 0 || len(req.Groups) == 0:
+		return chosen, nil
+	case req.Target.kind == toListed:
+		return nil, fmt.Errorf("the file has no line for the group '%s'", g.ID)
 	}
-	return chosen, notes, nil
-}
-
-// Changes lists the changes to ZooKeeper and then those to Kafka.
-func (r *Reset) Changes() []Change {
-	if r.zooKeeper == nil {
-		return r.kafka
-	}
-	return slices.Concat(r.zooKeeper.Changes, r.kafka)
-}
-
-// Apply writes ZooKeeper and then, unless that fails, Kafka, which has no
-// transaction for it. It sets the Status of every change.
-func (r *Reset) Apply(ctx context.Context) error {
-	setStatus(r.kafka, NotWritten)
-	if r.zooKeeper != nil {
-		if err := r.zooKeeper.Apply(ctx); err != nil {
-			return err
-		}
-	}
-	if len(r.kafka) == 0 {
-		return nil
-	}
-	offsets := map[kafka.TopicPartition]int64{}
-	for _, c := range r.kafka {
-		offsets[c.partition()] = c.New
-	}
-	failed := kafkaoffsets.Write(ctx, r.brokers, r.group, offsets)
-	var first error
-	for i := range r.kafka {
-		err := failed[r.kafka[i].partition()]
-		switch first = cmp.Or(first, err); {
-		case err == nil:
-			r.kafka[i].Status = Written
-		case !errors.Is(err, kafkaoffsets.ErrGroupActive) && !broker.Fatal(err):
-			r.kafka[i].Status = Unknown
-		}
-	}
-	return first
+	return nil, fmt.Errorf("the group '%s' has no offsets in any topic that exists; name a topic", g.ID)
 }

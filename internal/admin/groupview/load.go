@@ -7,74 +7,56 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 
 	"github.com/zkconsumer/zkconsumer/internal/group/kafkamember"
-	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// Source is a cluster to read from.
-type Source struct {
-	// ZK is nil for a cluster that is reached through its brokers alone.
-	ZK        *zksession.Session
-	Brokers   *broker.Cluster
-	Isolation broker.Isolation
-}
-
-// inZooKeeper is what ZooKeeper holds of a group.
-type inZooKeeper struct {
-	exists  bool
-	topics  []string // that were ever claimed
-	offsets map[kafka.TopicPartition]znodes.StoredOffset
-	owners  map[kafka.TopicPartition]string
-	members []znodes.Member
-	marker  znodes.StoredMarker
-	err     error
-}
-
-// inKafka is what the brokers hold of a group.
-type inKafka struct {
-	reachable bool
-	offsets   map[kafka.TopicPartition]int64
-	kafkamember.Description
-	err error
-}
-
-// Load reads a group, for the given topics or else for all that it has claimed
-// or committed. It fails only if there is nothing to show.
-func (src Source) Load(ctx context.Context, group string, topics []string) (*View, error) {
-	var k inKafka
-	var wg sync.WaitGroup
-	wg.Go(func() { k = src.readKafka(ctx, group) })
-	z := src.readZooKeeper(ctx, znodes.Group(group), topics)
-	// The partitions are listed now, in case the brokers use up the deadline.
-	partitions, partitionsErr := src.zooKeeperPartitions(ctx, topics, z)
-	wg.Wait()
-	if !z.exists && len(k.offsets) == 0 && len(k.Members) == 0 {
-		if err := errors.Join(z.err, k.err); err != nil {
-			return nil, fmt.Errorf("cannot find the consumer group '%s': %w", group, err)
-		}
-		return nil, fmt.Errorf("the consumer group '%s' %w", group, znodes.ErrNoGroup)
+// Load reads groups, for the given topics or else for all that each has claimed
+// or committed. It returns those that exist, beside an error about the others.
+func (src Source) Load(ctx context.Context, ids, topics []string) ([]*View, error) {
+	groups := src.NewGroups(ids...)
+	if err := src.ReadZooKeeper(ctx, groups); err != nil {
+		return nil, err
 	}
+	_, unreachable := src.Brokers.Metadata(ctx, []string{})
+	if unreachable == nil {
+		src.ReadKafka(ctx, groups, nil)
+	}
+	var views []*View
+	var missing []error
+	for _, g := range groups {
+		g.Kafka.Err = cmp.Or(unreachable, g.Kafka.Err)
+		if err := g.Require(); err != nil {
+			missing = append(missing, err)
+		} else {
+			views = append(views, src.view(ctx, g, topics))
+		}
+	}
+	if unreachable == nil {
+		src.addLag(ctx, views)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, cmp.Or(unreachable, err)
+	}
+	return views, errors.Join(missing...)
+}
 
-	v := &View{Group: group, Rows: []Row{}, Members: []Member{}, Problems: []string{}, Notes: []string{}}
-	v.problem(z.err)
-	if k.err != nil {
-		v.problem(fmt.Errorf("cannot ask the brokers, so any offsets kept in Kafka are not shown: %w", k.err))
+func (src Source) view(ctx context.Context, g *Group, topics []string) *View {
+	v := &View{Group: g.ID, Rows: []Row{}, Members: []Member{}, Problems: []string{}, Notes: []string{}, Source: g}
+	v.problem(g.ZooKeeper.Err)
+	v.problem(g.ZooKeeper.Strays)
+	if g.Kafka.Err != nil {
+		v.problem(fmt.Errorf("cannot ask the brokers, so any offsets kept in Kafka are not shown: %w", g.Kafka.Err))
 	}
 	named := len(topics) > 0
 	if !named {
-		topics = slices.Concat(z.allTopics(), k.allTopics())
+		topics = g.Topics()
 	}
 	topics = slices.Compact(slices.Sorted(slices.Values(topics)))
-	if src.ZK == nil || !named && len(k.allTopics()) > 0 && ctx.Err() == nil {
-		partitions, partitionsErr = src.Partitions(ctx, topics)
-	}
+	partitions, partitionsErr := src.Partitions(ctx, topics)
 	v.problem(partitionsErr)
 	for _, topic := range topics {
 		switch {
@@ -88,66 +70,27 @@ func (src Source) Load(ctx context.Context, group string, topics []string) (*Vie
 			v.Rows = append(v.Rows, Row{Topic: topic, Partition: p})
 		}
 	}
-	if phase := z.marker.Phase; phase.Switching() || phase.RollingBack() {
-		v.Notes = append(v.Notes, z.marker.Elsewhere(znodes.Group(group)).Error())
+	if marker := g.ZooKeeper.Marker; marker.Phase.Switching() || marker.Phase.RollingBack() {
+		v.Notes = append(v.Notes, marker.Elsewhere(znodes.Group(g.ID)).Error())
 	}
-	v.addOffsets(z, k)
-	v.addMembers(z, k)
-	if k.reachable {
-		src.addLag(ctx, v)
+	v.addOffsets(g)
+	var owners map[kafka.TopicPartition]string
+	if len(g.ZooKeeper.Claimed) > 0 {
+		var err error
+		owners, err = znodes.Owners(ctx, src.ZK, znodes.Group(g.ID))
+		v.problem(err)
 	}
-	return v, nil
-}
-
-func (src Source) readZooKeeper(ctx context.Context, g znodes.Group, topics []string) (z inZooKeeper) {
-	if src.ZK == nil {
-		return z
-	}
-	if z.exists, _, z.err = src.ZK.Exists(ctx, g.Root()); !z.exists {
-		return z
-	}
-	var errs [5]error
-	z.marker, errs[4] = znodes.ReadMarker(ctx, src.ZK, g)
-	z.offsets, errs[0] = znodes.Offsets(ctx, src.ZK, g, topics...)
-	z.owners, errs[1] = znodes.Owners(ctx, src.ZK, g)
-	z.members, errs[2] = znodes.Members(ctx, src.ZK, g)
-	if z.topics, _, errs[3] = src.ZK.Children(ctx, g.Owners()); errors.Is(errs[3], zksession.ErrNoNode) {
-		errs[3] = nil
-	}
-	if z.err = errors.Join(errs[:]...); z.err != nil {
-		z.err = cmp.Or(ctx.Err(), src.ZK.Err(), z.err)
-	}
-	return z
-}
-
-func (src Source) readKafka(ctx context.Context, group string) (k inKafka) {
-	used, err := src.Brokers.MayKnowGroup(ctx, group)
-	if k.reachable, k.err = err == nil, err; err != nil || !used {
-		return k
-	}
-	if k.offsets, k.err = kafkaoffsets.ReadAll(ctx, src.Brokers, group); k.err == nil {
-		k.Description, k.err = kafkamember.Describe(ctx, src.Brokers, group)
-	}
-	return k
-}
-
-func (src Source) zooKeeperPartitions(ctx context.Context, topics []string, z inZooKeeper) (map[string][]int32, error) {
-	if src.ZK == nil {
-		return nil, nil
-	}
-	if len(topics) == 0 {
-		topics = z.allTopics()
-	}
-	return znodes.Partitions(ctx, src.ZK, topics...)
+	v.addMembers(g, owners)
+	return v
 }
 
 // Partitions lists the partitions of those of the topics that exist.
 func (src Source) Partitions(ctx context.Context, topics []string) (map[string][]int32, error) {
-	if src.ZK != nil {
-		return znodes.Partitions(ctx, src.ZK, topics...)
-	}
 	if len(topics) == 0 {
 		return nil, nil
+	}
+	if src.ZK != nil {
+		return znodes.Partitions(ctx, src.ZK, slices.DeleteFunc(slices.Clone(topics), func(t string) bool { return !FitsZooKeeper(t) })...)
 	}
 	meta, err := src.Brokers.Metadata(ctx, topics)
 	if err != nil {
@@ -156,69 +99,49 @@ func (src Source) Partitions(ctx context.Context, topics []string) (map[string][
 	return meta.Partitions, meta.Err()
 }
 
-func topicSet[V any](set map[string]bool, m map[kafka.TopicPartition]V) map[string]bool {
-	for tp := range m {
-		set[tp.Topic] = true
-	}
-	return set
-}
-
-func (z inZooKeeper) allTopics() []string {
-	set := topicSet(map[string]bool{}, z.offsets)
-	for _, topic := range z.topics {
-		set[topic] = true
-	}
-	return slices.Sorted(maps.Keys(set))
-}
-
-func (k inKafka) allTopics() []string {
-	set := topicSet(map[string]bool{}, k.offsets)
-	for _, m := range k.Members {
-		for _, tp := range m.Partitions {
-			set[tp.Topic] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(set))
-}
-
-func (v *View) addOffsets(z inZooKeeper, k inKafka) {
+func (v *View) addOffsets(g *Group) {
+	offsets := g.Offsets()
 	shown := map[string]int32{} // the highest partition of each topic
 	for i := range v.Rows {
 		r := &v.Rows[i]
 		shown[r.Topic] = r.Partition
-		stored, inZK := z.offsets[r.TopicPartition()]
-		v.problem(stored.Err)
-		r.Damaged = stored.Err != nil
-		if offset, ok := k.offsets[r.TopicPartition()]; ok && !z.marker.KafkaIsStale() {
-			r.Offset, r.Store = &offset, Kafka
-		} else if inZK && !z.marker.Phase.Switched() && !r.Damaged && stored.Offset >= 0 {
-			r.Offset, r.Store = &stored.Offset, ZooKeeper
+		damage := g.ZooKeeper.Offsets[r.TopicPartition()].Err
+		v.problem(damage)
+		r.Damaged = damage != nil
+		if o, ok := offsets[r.TopicPartition()]; ok {
+			r.Offset, r.Store = &o.Value, o.Store
+			if o.Other >= 0 && o.Other != o.Value {
+				r.OtherOffset = &o.Other
+			}
 		}
 	}
-	for _, tp := range kafka.Sorted(z.offsets) {
+	for _, tp := range kafka.Sorted(g.ZooKeeper.Offsets) {
 		if last, ok := shown[tp.Topic]; ok && tp.Partition > last {
 			v.Notes = append(v.Notes, fmt.Sprintf("ZooKeeper has an offset for %v, which does not exist", tp))
 		}
 	}
+	if text := g.Disagreement(offsets); text != "" {
+		v.Notes = append(v.Notes, text)
+	}
 }
 
-func (v *View) addMembers(z inZooKeeper, k inKafka) {
+func (v *View) addMembers(g *Group, threads map[kafka.TopicPartition]string) {
 	type owner struct{ thread, member string }
 	owners, counts := map[kafka.TopicPartition]owner{}, map[string]int{}
-	for tp, thread := range z.owners {
-		member := thread
-		if cut := strings.LastIndexByte(thread, '-'); cut > 0 {
-			member = thread[:cut]
+	for tp, thread := range threads {
+		member, _, ok := znodes.SplitThreadID(thread)
+		if !ok {
+			member = thread
 		}
 		owners[tp] = owner{thread, member}
 		counts[member]++
 	}
-	for _, m := range z.members {
+	for _, m := range g.ZooKeeper.Members {
 		v.problem(m.Err)
 		v.Members = append(v.Members, Member{ID: m.ID, Subscription: append([]string{}, m.Order...), Partitions: counts[m.ID]})
 	}
-	for _, m := range k.Members {
-		v.State = k.State
+	for _, m := range g.Kafka.Members {
+		v.State = g.Kafka.State
 		for _, tp := range m.Partitions {
 			owners[tp] = cmp.Or(owners[tp], owner{m.ID, m.ID})
 		}
@@ -235,31 +158,63 @@ func (v *View) addMembers(z inZooKeeper, k inKafka) {
 	}
 }
 
+// Bounds are the two ends of a partition's log.
+type Bounds struct{ Start, End int64 }
+
+// Unread splits what lies after an offset into messages that can still be read,
+// and those that retention has deleted. The lag is negative past the end.
+func (b Bounds) Unread(offset int64) (lag, lost int64) {
+	return b.End - max(offset, b.Start), max(b.Start-offset, 0)
+}
+
+// ReadBounds returns what the leaders have answered, also beside an error.
+func (src Source) ReadBounds(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]Bounds, error) {
+	starts, startErr := src.Brokers.ListOffsets(ctx, partitions, kafka.Earliest, src.Isolation)
+	ends, endErr := src.Brokers.ListOffsets(ctx, slices.Collect(maps.Keys(starts)), kafka.Latest, src.Isolation)
+	bounds := make(map[kafka.TopicPartition]Bounds, len(ends))
+	for tp, end := range ends {
+		bounds[tp] = Bounds{min(starts[tp], end), end}
+	}
+	return bounds, cmp.Or(startErr, endErr)
+}
+
 // addLag comes after the offsets are read, so that progress meanwhile cannot make a lag negative.
-func (src Source) addLag(ctx context.Context, v *View) {
-	if len(v.Rows) == 0 {
+func (src Source) addLag(ctx context.Context, views []*View) {
+	var partitions []kafka.TopicPartition
+	for _, v := range views {
+		for _, r := range v.Rows {
+			partitions = append(partitions, r.TopicPartition())
+		}
+	}
+	bounds, err := src.ReadBounds(ctx, partitions)
+	for _, v := range views {
+		complete := true
+		for i := range v.Rows {
+			b, ok := bounds[v.Rows[i].TopicPartition()]
+			if complete = complete && ok; ok {
+				v.setLag(&v.Rows[i], b, src.Isolation)
+			}
+		}
+		if !complete {
+			v.problem(err)
+		}
+	}
+}
+
+func (v *View) setLag(r *Row, b Bounds, isolation broker.Isolation) {
+	if r.LogStart, r.LogEnd = b.Start, &b.End; r.Offset == nil {
 		return
 	}
-	partitions := make([]kafka.TopicPartition, len(v.Rows))
-	for i, r := range v.Rows {
-		partitions[i] = r.TopicPartition()
+	lag, lost := b.Unread(*r.Offset)
+	r.Lag, r.Lost = &lag, lost
+	v.TotalLag += max(lag, 0)
+	if lost > 0 {
+		v.Notes = append(v.Notes, fmt.Sprintf("the log of %v starts at %d, after the offset %d: retention has deleted %d messages that the group had not read",
+			r.TopicPartition(), b.Start, *r.Offset, lost))
 	}
-	ends, err := src.Brokers.ListOffsets(ctx, partitions, kafka.Latest, src.Isolation)
-	v.problem(err)
-	for i := range v.Rows {
-		r := &v.Rows[i]
-		end, ok := ends[partitions[i]]
-		if !ok {
-			continue
-		}
-		if r.LogEnd = &end; r.Offset == nil {
-			continue
-		}
-		r.Lag = new(end - *r.Offset)
-		v.TotalLag += max(*r.Lag, 0)
-		if *r.Lag < 0 && src.Isolation == broker.ReadUncommitted {
-			v.Notes = append(v.Notes, fmt.Sprintf("the offset of %v is past the end of its log", partitions[i]))
-		}
+	// Under read_committed an open transaction holds the end back.
+	if r.PastEnd = lag < 0 && isolation == broker.ReadUncommitted; r.PastEnd {
+		v.Notes = append(v.Notes, fmt.Sprintf("the offset of %v is past the end of its log, so auto.offset.reset will decide where the group goes on", r.TopicPartition()))
 	}
 }
 

@@ -12,25 +12,33 @@ import (
 // Store names a place where offsets are kept.
 type Store string
 
-// The two stores.
+// The two stores, and the nodes of Storm's spout, which are only ever read.
 const (
 	ZooKeeper Store = "zookeeper"
 	Kafka     Store = "kafka"
+	Storm     Store = "storm"
 )
 
 // Row is one partition. A nil number is not known.
 type Row struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
-	// Offset is Kafka's if there is one, and otherwise ZooKeeper's, unless a
-	// migration marker says which store counts.
+	// Offset is the one that counts: see Group.Storage.
 	Offset *int64 `json:"offset"`
 	Store  Store  `json:"store,omitempty"`
+	// OtherOffset is the other store's, if that differs.
+	OtherOffset *int64 `json:"other_offset,omitempty"`
 	// Damaged says that ZooKeeper has an offset node that cannot be read.
 	Damaged bool   `json:"damaged,omitempty"`
 	LogEnd  *int64 `json:"log_end"`
-	// Lag is negative if the offset is past the end of the log.
+	// Lag counts the messages that are left to read. It is negative if the offset
+	// is past the end of the log.
 	Lag *int64 `json:"lag"`
+	// Lost counts the messages that retention has deleted unread.
+	Lost     int64 `json:"lost,omitempty"`
+	LogStart int64 `json:"log_start,omitempty"`
+	// PastEnd says that the brokers will refuse the offset as too large.
+	PastEnd bool `json:"past_end,omitempty"`
 	// Owner is a thread id, or a member id under the coordinator.
 	Owner string `json:"owner,omitempty"`
 	// Member is the id of the owner's member.
@@ -67,6 +75,8 @@ type View struct {
 	// Problems name what could not be read. Notes are no failure.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
+	// Source is what the view was made from.
+	Source *Group `json:"-"`
 }
 
 func (v *View) problem(err error) {
@@ -75,12 +85,13 @@ func (v *View) problem(err error) {
 	}
 }
 
-// Over returns the rows whose lag is above limit. A partition without an offset
-// counts if its log ends above limit, since all of it may be unread.
+// Over returns the rows that are more than limit behind, lost messages included.
+// A partition without an offset counts all that its log holds. One whose offset
+// is past the end always counts, since nobody can tell how far behind it is.
 func (v *View) Over(limit int64) []Row {
 	var over []Row
 	for _, r := range v.Rows {
-		if r.Lag != nil && *r.Lag > limit || r.Offset == nil && r.LogEnd != nil && *r.LogEnd > limit {
+		if r.PastEnd || r.Lag != nil && *r.Lag+r.Lost > limit || r.Offset == nil && r.LogEnd != nil && *r.LogEnd-r.LogStart > limit {
 			over = append(over, r)
 		}
 	}

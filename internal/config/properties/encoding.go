@@ -11,8 +11,8 @@ import (
 
 var errNotText = errors.New("not a text file in UTF-8, UTF-16 or ISO 8859-1")
 
-// decode returns data as text without byte order marks.
-func decode(data []byte) (string, error) {
+// Decode returns data as text without byte order marks.
+func Decode(data []byte) (string, error) {
 	var text string
 	if order := utf16Order(data); order != nil {
 		if len(data)%2 != 0 {

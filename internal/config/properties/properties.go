@@ -43,7 +43,7 @@ func Parse(r io.Reader) ([]Entry, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("larger than %d bytes, the limit for a properties file", MaxSize)
 	}
-	text, err := decode(data)
+	text, err := Decode(data)
 	if err != nil {
 		return nil, err
 	}

@@ -38,11 +38,12 @@ type Node struct {
 
 // Look reads the nodes, in the order of keys. It fails if any cannot be read.
 func Look(ctx context.Context, s *zksession.Session, keys []Key) ([]Node, error) {
-	nodes, errs := look(ctx, s, keys)
+	nodes, errs := LookEach(ctx, s, keys)
 	return nodes, cmp.Or(errs...)
 }
 
-func look(ctx context.Context, s *zksession.Session, keys []Key) ([]Node, []error) {
+// LookEach is Look with an error for each node.
+func LookEach(ctx context.Context, s *zksession.Session, keys []Key) ([]Node, []error) {
 	paths := make([]string, len(keys))
 	for i, key := range keys {
 		paths[i] = key.Path()
@@ -92,7 +93,7 @@ func List(ctx context.Context, s *zksession.Session, g znodes.Group, topics ...s
 	if err != nil {
 		return nil, err
 	}
-	nodes, errs := look(ctx, s, keysOf(g, partitions))
+	nodes, errs := LookEach(ctx, s, keysOf(g, partitions))
 	listed := make(map[kafka.TopicPartition]Listed, len(nodes))
 	for i, n := range nodes {
 		if err := cmp.Or(ctx.Err(), s.Err()); errs[i] != nil && err != nil {

@@ -26,7 +26,7 @@ type found struct {
 func (c *cache) read(ctx context.Context, partitions []kafka.TopicPartition) map[kafka.TopicPartition]group.Stored {
 	stored := make(map[kafka.TopicPartition]group.Stored, len(partitions))
 	var offsets, unread []found
-	nodes, errs := look(ctx, c.session, keysOf(c.group, partitions))
+	nodes, errs := LookEach(ctx, c.session, keysOf(c.group, partitions))
 	for i, n := range nodes {
 		stored[n.TopicPartition] = group.Stored{Err: cmp.Or(errs[i], n.damage())}
 		switch known, _ := c.get(n.TopicPartition); {
