@@ -27,3 +27,13 @@ func TestLeaseCacheNeverOutlastsTheLease(t *testing.T) {
 		t.Errorf("the renewed lease is valid: %t; one that never was: %t", renewed, stranger)
 	}
 }
+
+func TestLeaseCacheAsksTheClockNearTheEnd(t *testing.T) {
+	var g LeaseCache
+	l := NewLease()
+	defer l.End()
+	l.Renew(time.Now().Add(cacheMargin))
+	if g.Valid(l); g.lease != nil {
+		t.Error("the ticks vouch for a lease that may end before they are looked at again")
+	}
+}
