@@ -25,6 +25,7 @@ var memberFaults = []fault{
 	}},
 	{"leave", 3, always, func(s strike) bool { return s.onMember(s.leaves) && s.refill() }},
 	{"restart", 6, func(p plan) bool { return p.static }, func(s strike) bool { return s.onMember(s.restarts) }},
+	{"second process with one instance id", 2, func(p plan) bool { return p.static && p.theme != gentle }, func(s strike) bool { return s.onMember(s.doubles) }},
 	{"abort", 1, nil, func(s strike) bool { return s.onMember(s.aborts) && s.refill() }},
 	{"kill", 3, nil, func(s strike) bool { return s.onMember(s.kills) && s.refill() }},
 	{"kill all", 1, nil, func(s strike) bool { return s.killAll() && s.refill() }},
@@ -108,6 +109,18 @@ func (s strike) restarts(m *member) {
 	}
 	s.pass(upTo(s.random, pick(s.random, 100*time.Millisecond, sessionTimeout+time.Second)))
 	s.join(m.style)
+}
+
+// doubles starts a member's next process before the last has ended. The coordinator
+// fences whichever joined first, which hears of that only at its next heartbeat.
+func (s strike) doubles(m *member) {
+	next := s.join(m.style)
+	for _, name := range []string{m.name, next.name} {
+		s.holds(name)
+		s.extend(s.doubledUntil, name, time.Now().Add(s.lasts+aftermath))
+	}
+	s.until(m.name, func() { s.leave(m) })
+	s.until(next.name, func() {})
 }
 
 func (s strike) aborts(m *member) {

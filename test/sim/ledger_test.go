@@ -161,8 +161,13 @@ func (l *ledger) removed(_ string, m fakekafka.Member) {
 		if h.ID != m.ID {
 			continue
 		}
-		if h.gone = history.Release; within(l.troubledUntil, m.ClientID) {
+		switch {
+		case within(l.doubledUntil, m.ClientID):
+			h.gone = history.Evict
+		case within(l.troubledUntil, m.ClientID):
 			h.gone = history.Expire
+		default:
+			h.gone = history.Release
 		}
 	}
 }

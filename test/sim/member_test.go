@@ -117,7 +117,9 @@ func (m *member) config() *connector.Config {
 	set("group.id", groupID)
 	set("client.id", m.name)
 	set("auto.offset.reset", w.reset)
-	set("partition.assignment.strategy", w.strategy)
+	if set("partition.assignment.strategy", w.strategy); m.eager {
+		set("partition.assignment.strategy", w.strategy+",range")
+	}
 	set("ack.mode", m.ack)
 	set("auto.commit.enable", m.commit == automatic)
 	set("auto.commit.interval.ms", m.commitEvery)
@@ -133,6 +135,7 @@ func (m *member) config() *connector.Config {
 		set("bootstrap.servers", strings.Join(w.kafka.Addrs(), ","))
 		set("session.timeout.ms", sessionTimeout)
 		set("heartbeat.interval.ms", sessionTimeout/3)
+		set("max.poll.interval.ms", m.rebalanceTimeout)
 	} else {
 		set("zookeeper.connect", w.zooKeeperAddrs())
 		set("consumer.id", m.name)
@@ -237,7 +240,7 @@ func (m *member) onAssigned(_ context.Context, partitions []stream.TopicPartitio
 
 func (m *member) onRevoked(ctx context.Context, partitions []stream.TopicPartition) {
 	m.journalAll(history.Revoked, partitions)
-	if m.running.Err() == nil && !m.w.troubled(m.name) {
+	if m.running.Err() == nil && !m.eager && !m.w.troubled(m.name) {
 		m.w.ledger.checkLeaving(m.name, partitions)
 	}
 	if m.callbacks.pass(); m.commit == onTimer {

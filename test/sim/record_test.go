@@ -25,6 +25,7 @@ type record struct {
 	// while after the end. The empty name stands for all members.
 	troubledUntil map[string]time.Time
 	heldUntil     map[string]time.Time // the same, for faults that hold requests up
+	doubledUntil  map[string]time.Time // the same, for a second process with its instance id
 }
 
 // note is a line of the trace that the checker does not need.
@@ -38,7 +39,7 @@ func newRecord() *record {
 	return &record{
 		history: history.History{First: map[int32]int64{}, End: map[int32]int64{}, Journals: map[string][]history.Event{}, Peers: map[string]bool{}},
 		counts:  map[string]int{}, waiting: map[history.Message]time.Time{}, flowed: map[int32]time.Time{},
-		troubledUntil: map[string]time.Time{}, heldUntil: map[string]time.Time{},
+		troubledUntil: map[string]time.Time{}, heldUntil: map[string]time.Time{}, doubledUntil: map[string]time.Time{},
 	}
 }
 
