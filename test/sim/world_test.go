@@ -131,16 +131,15 @@ func (w *world) begin() bool {
 
 // produce appends one batch. No two messages of a run have the same value.
 func (w *world) produce(p int32, n int) {
-	batch := make([]records.Record, n)
+	batch, base := make([]records.Record, n), w.logEnd(p)
 	for i := range batch {
 		w.produced++
-		batch[i] = records.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{pick[byte](w.load, 'a', 'b', 'c')}, Value: fmt.Append(nil, w.produced)}
+		batch[i] = records.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{pick(w.load, keys...)}, Value: fmt.Append(nil, w.produced)}
+		// This comes first, since a member may take the message at once.
+		w.acked(history.Message{Partition: p, Offset: base + int64(i), Key: string(batch[i].Key), Value: string(batch[i].Value)})
 	}
-	base, err := w.kafka.AppendBatch(partition(p), pick(w.load, recordstest.None, recordstest.None, recordstest.Snappy), batch...)
+	_, err := w.kafka.AppendBatch(partition(p), pick(w.load, recordstest.None, recordstest.None, recordstest.Snappy), batch...)
 	w.must(err)
-	for i, r := range batch {
-		w.acked(history.Message{Partition: p, Offset: base + int64(i), Key: string(r.Key), Value: string(r.Value)})
-	}
 }
 
 // pass lets time go by under load, and mends the faults that are due.
