@@ -20,7 +20,7 @@ func Check(h History) Report {
 	partitions := map[int32]*partition{}
 	of := func(id int32) *partition {
 		if partitions[id] == nil {
-			partitions[id] = &partition{id: id, history: &h, report: &report, events: map[string][]Event{}, handled: map[int64]Event{}}
+			partitions[id] = &partition{id: id, history: &h, report: &report, events: map[string][]Event{}, handled: map[int64]Event{}, firstHandled: map[Message]time.Time{}}
 		}
 		return partitions[id]
 	}
@@ -72,8 +72,9 @@ type partition struct {
 	drops   []Drop
 	jumps   []jump
 
-	handled map[int64]Event // the earliest, by offset
-	tenures []*tenure
+	handled      map[int64]Event // the earliest, by offset
+	firstHandled map[Message]time.Time
+	tenures      []*tenure
 }
 
 // tenure is an ownership as the servers saw it.
@@ -92,7 +93,6 @@ func (p *partition) violate(rule Rule, format string, args ...any) {
 }
 
 func (p *partition) checkHandled() {
-	seen := map[Message]bool{}
 	for _, events := range p.events {
 		for _, e := range events {
 			if e.Kind != Handled {
@@ -107,22 +107,29 @@ func (p *partition) checkHandled() {
 			if !repeated || e.At.Before(first.At) {
 				p.handled[e.Offset] = e
 			}
-			seen[e.Message] = true
+			if at, ok := p.firstHandled[e.Message]; !ok || e.At.Before(at) {
+				p.firstHandled[e.Message] = e.At
+			}
 		}
 	}
 	for _, m := range p.acked {
-		if m.Offset < p.history.First[p.id] && !p.replacedAfter(m.Offset, time.Time{}) {
+		if !p.owed(m) {
 			continue
 		}
 		p.report.Acked++
 		switch {
-		case seen[m]:
+		case !p.firstHandled[m].IsZero():
 		case p.lossReported(m.Offset):
 			p.report.Skipped++
 		default:
 			p.violate(Loss, "%q at offset %d was never handled", m.Value, m.Offset)
 		}
 	}
+}
+
+// owed reports whether a message was written after the group's start.
+func (p *partition) owed(m Message) bool {
+	return m.Offset >= p.history.First[p.id] || p.replacedAfter(m.Offset, time.Time{})
 }
 
 // checkLedger checks the stored offsets, and finds the tenures.

@@ -16,6 +16,7 @@ import (
 //
 //	own     claim, then assigned
 //	eat     took, then handled
+//	run     called, then handled; even and odd offsets have different keys
 //	ask     begins the call that the member's next took ends
 //	freeze  and thaw
 //	late    a commit that was held up
@@ -26,16 +27,18 @@ import (
 // The log holds end messages, all acknowledged.
 func parse(script string, end int64) History {
 	h := History{Journals: map[string][]Event{}, End: map[int32]int64{0: end}, Peers: map[string]bool{"j": true}}
-	message := func(offset int64) Message { return Message{Offset: offset, Value: fmt.Sprint("m", offset)} }
+	message := func(offset int64) Message {
+		return Message{Offset: offset, Key: fmt.Sprint(offset % 2), Value: fmt.Sprint("m", offset)}
+	}
 	for offset := range end {
 		h.Acked = append(h.Acked, message(offset))
 	}
-	now, asked := time.Unix(1e9, 0), map[string]time.Time{}
+	now, asked, called := time.Unix(1e9, 0), map[string]time.Time{}, map[Message]time.Time{}
 	for step := range strings.SplitSeq(script, ";") {
 		var member, verb string
 		var offset, from int64
 		_, _ = fmt.Sscan(step, &member, &verb, &offset, &from) // the numbers are optional
-		verbs := map[string][]string{"own": {"claim", "assigned"}, "eat": {"took", "handled"}}[verb]
+		verbs := map[string][]string{"own": {"claim", "assigned"}, "eat": {"took", "handled"}, "run": {"called", "handled"}}[verb]
 		if verbs == nil {
 			verbs = []string{verb}
 		}
@@ -59,6 +62,11 @@ func parse(script string, end int64) History {
 				if at, ok := asked[member]; ok && e.Kind == Took {
 					e.Asked = at
 					delete(asked, member)
+				}
+				if e.Kind == Called {
+					called[e.Message] = now
+				} else if e.Kind == Handled {
+					e.Asked = called[e.Message]
 				}
 				h.Journals[member] = append(h.Journals[member], e)
 			}
@@ -91,7 +99,13 @@ func TestCheck(t *testing.T) {
 		{"a commit that was held up", begin + takeOver + "; a late 1; b commit 3", nil},
 		{"a JVM zombie", "j claim; j eat 0; j expire; b own; j eat 1; j eat 2; b eat 0; j commit 3; b commit 1; b eat 1; b eat 2; b commit 3", nil},
 		{"an expired offset", begin + "a revoked; a release; - forget; b own; b commit 0; b eat 0; b eat 1; b eat 2; b commit 3", nil},
+		{"a runner retries while another key goes on", "a own; a called 0; a run 1; a run 0; a run 2; a commit 3", nil},
 
+		{"a runner passes a failed message of its key", "a own; a called 0; a run 1; a run 2; a run 0; a commit 3", []Rule{KeyDisorder}},
+		{"a runner repeats within an ownership", begin + "a expire; b own; b run 1; b called 2; b run 2; b run 2; b commit 3", []Rule{KeyDisorder}},
+		{"a runner repeats what was committed", begin + "a expire; b own; b run 0; b run 1; b run 2; b commit 3", []Rule{WrongStart}},
+		{"a runner leaves a gap", "a own; a commit 0; a run 1; a revoked; a release; b own; b run 0; b run 1; b run 2; b commit 3", []Rule{UncleanHandover}},
+		{"a runner is a zombie", "a own; a commit 0; a run 0; a commit 1;" + takeOver + "; a run 1", []Rule{TwoOwners}},
 		{"taken but never handled", begin + "a took 1; a eat 2; a commit 3", []Rule{Loss, Overtaking}},
 		{"committed while in hand", begin + "a took 1; a commit 2; a handled 1; a eat 2; a commit 3", []Rule{Overtaking}},
 		{"swapped", begin + "a eat 2; a eat 1; a commit 3", []Rule{Disorder}},

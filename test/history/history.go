@@ -45,6 +45,7 @@ const (
 	Revoked  EventKind = "revoked"  // OnRevoked
 	Lost     EventKind = "lost"     // OnLost
 	Took     EventKind = "took"     // a stream handed the message out
+	Called   EventKind = "called"   // a runner called its handler; the messages of a batch have one At
 	Handled  EventKind = "handled"  // the handler finished; written before the message is done
 	Reset    EventKind = "reset"    // OnError told of a reset from From to Offset
 	Seek     EventKind = "seek"     // the application gave up what lay from From on, and chose Offset
@@ -56,7 +57,8 @@ type Event struct {
 	Kind EventKind
 	Message
 	At time.Time
-	// Asked, for Took, is when the reader called. The hand-out lies between it and At.
+	// Asked, for Took and Called, is when the reader called: the hand-out lies between
+	// it and At. For a runner's Handled it is the At of the call.
 	Asked time.Time `json:",omitzero"`
 	From  int64     `json:",omitzero"`
 }

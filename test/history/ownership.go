@@ -15,6 +15,7 @@ type ownership struct {
 	*tenure
 	ended Event   // Revoked or Lost; zero until then
 	steps []Event // Took and Seek
+	calls []Event // Called
 }
 
 // checkJournal cuts a member's events into ownerships, and checks each.
@@ -34,9 +35,11 @@ func (p *partition) checkJournal(member string) {
 			}
 			current = &ownership{tenure: p.tenures[i]}
 			all = append(all, current)
-		case e.Kind == Took && current == nil:
+		case (e.Kind == Took || e.Kind == Called) && current == nil:
 			p.violate(TwoOwners, "%s took %d at %s without owning it", member, e.Offset, e.At.Format(clock))
 		case current == nil:
+		case e.Kind == Called:
+			current.calls = append(current.calls, e)
 		case e.Kind == Took || e.Kind == Seek:
 			current.steps = append(current.steps, e)
 		case e.Kind == Revoked || e.Kind == Lost:
@@ -44,7 +47,10 @@ func (p *partition) checkJournal(member string) {
 		}
 	}
 	for _, o := range all {
-		p.report.Ownerships++
+		if p.report.Ownerships++; len(o.calls) > 0 {
+			p.checkCalls(o)
+			continue
+		}
 		p.checkOrder(o)
 		p.checkHandover(o)
 		for _, e := range o.steps {
@@ -98,17 +104,21 @@ func (p *partition) storedBetween(from, to time.Time) []int64 {
 }
 
 func (p *partition) checkHandover(o *ownership) {
-	if o.ended.Kind != Revoked || o.end.Kind != Release || len(o.steps) == 0 {
+	if len(o.steps) == 0 || !p.endedCleanly(o) {
 		return
 	}
-	member, last := o.claim.Member, o.steps[len(o.steps)-1]
+	last := o.steps[len(o.steps)-1]
 	stored := o.final == next(last) || o.final > next(last) && last.Kind == Took
-	warned := slices.ContainsFunc(p.events[member], func(e Event) bool {
+	if !stored && !p.resetTo(o.tenure, o.final) {
+		p.violate(UncleanHandover, "%s was at %d, but left %d stored at %s", o.claim.Member, next(last), o.final, o.end.At.Format(clock))
+	}
+}
+
+// endedCleanly reports an orderly release, of which the application had no warning.
+func (p *partition) endedCleanly(o *ownership) bool {
+	return o.ended.Kind == Revoked && o.end.Kind == Release && !slices.ContainsFunc(p.events[o.claim.Member], func(e Event) bool {
 		return e.Kind == Warned && e.At.After(o.ended.At.Add(-warnedBefore)) && e.At.Before(o.end.At.Add(warnedAfter))
 	})
-	if !stored && !warned && !p.resetTo(o.tenure, o.final) {
-		p.violate(UncleanHandover, "%s was at %d, but left %d stored at %s", member, next(last), o.final, o.end.At.Format(clock))
-	}
 }
 
 func (p *partition) checkInTime(o *ownership, took Event) {

@@ -17,6 +17,9 @@ const (
 	Loss Rule = "lost message"
 	// Disorder is a hand-out that does not follow the one before it in its ownership.
 	Disorder Rule = "out of order"
+	// KeyDisorder is a runner's call before the last message of its key was finished,
+	// or after a later one was.
+	KeyDisorder Rule = "key out of order"
 	// Overtaking is an offset stored before all messages below it were handled.
 	Overtaking Rule = "commit past an unhandled message"
 	// Rewind is a stored offset that went back without a seek or a reported reset.

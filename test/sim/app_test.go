@@ -30,6 +30,10 @@ type style struct {
 
 	commitEvery, socketTimeout, stuckTimeout, rebalanceTimeout time.Duration
 	fetchBytes                                                 int
+
+	// The rest is for a runner. One that gives up has MaxTries and OnFailure.
+	workers, maxBytes int
+	givesUp           bool
 }
 
 type reading string
@@ -40,7 +44,11 @@ const (
 	byHasNext reading = "HasNext"
 	byBatch   reading = "NextBatch"
 	byPoll    reading = "Poll"
+	byEach    reading = "runner.Each"
+	byBatches reading = "runner.Batches"
 )
+
+func (r reading) byRunner() bool { return r == byEach || r == byBatches }
 
 type committing string
 
@@ -62,7 +70,7 @@ const (
 func (w *world) anyStyle() style {
 	r := w.random
 	s := style{
-		read: pick(r, byLoop, byLoop, byNext, byHasNext, byBatch, byPoll), ack: pick(r, "next", "next", "manual", "manual", "delivery"),
+		read: pick(r, byLoop, byLoop, byNext, byHasNext, byBatch, byPoll, byEach, byEach, byBatches), ack: pick(r, "next", "next", "manual", "manual", "delivery"),
 		commit: automatic, streams: pick(r, 1, 1, 2), filter: r.IntN(5) == 0,
 		commitEvery: pick(r, time.Second, 3*time.Second, 10*time.Second), socketTimeout: pick(r, 8*time.Second, 30*time.Second),
 		fetchBytes: pick(r, 300, 4096), stuckTimeout: pick(r, 0, 0, 4*time.Second), fickle: r.IntN(4) == 0,
@@ -70,6 +78,10 @@ func (w *world) anyStyle() style {
 	}
 	if w.static && r.IntN(4) > 0 {
 		s.instance = w.newName("instance")
+	}
+	if s.read.byRunner() {
+		s.ack, s.workers, s.maxBytes, s.givesUp = "manual", pick(r, 1, 3, 8), pick(r, 0, 3000), r.IntN(3) == 0
+		return s
 	}
 	if s.read == byPoll {
 		s.streams = 1
@@ -83,11 +95,18 @@ func (w *world) anyStyle() style {
 }
 
 func (s style) String() string {
-	return fmt.Sprintf("%s, ack.mode=%s, %s, streams=%d, filter=%t, fickle=%t, stuck=%v %s", s.read, s.ack, s.commit, s.streams, s.filter, s.fickle, s.stuckTimeout, s.instance)
+	how := fmt.Sprintf("ack.mode=%s, %s", s.ack, s.commit)
+	if s.read.byRunner() {
+		how = fmt.Sprintf("workers=%d, MaxBytes=%d, OnFailure=%t", s.workers, s.maxBytes, s.givesUp)
+	}
+	return fmt.Sprintf("%s, %s, streams=%d, filter=%t, fickle=%t, stuck=%v %s", s.read, how, s.streams, s.filter, s.fickle, s.stuckTimeout, s.instance)
 }
 
 // consume is one life of a connector or Consumer.
 func (m *member) consume(cfg *connector.Config) error {
+	if m.read.byRunner() {
+		return m.runHandler(cfg)
+	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	start := m.startStreams
@@ -102,20 +121,23 @@ func (m *member) consume(cfg *connector.Config) error {
 		m.commitAcked(m.running)
 	}
 	<-m.running.Done()
-	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), shutdownWait)
 	defer cancel()
 	err = shutdown(ctx)
+	m.checkShutdown(err)
+	return err
+}
+
+func (m *member) checkShutdown(err error) {
 	m.commitFailed(err, nil)
-	if took := time.Since(began); took > shutdownBound {
-		m.w.failf("the Shutdown of %s took %v", m.name, took)
+	if stopped := m.stopped.Load(); stopped != nil && time.Since(*stopped) > shutdownBound {
+		m.w.failf("the Shutdown of %s took %v", m.name, time.Since(*stopped))
 	} else if err != nil && !m.w.troubled(m.name) {
-		m.w.failf("the Shutdown of %s failed with no fault: %v", m.name, err)
+		m.w.failf("%s ends with an error, and there is no fault: %v", m.name, err)
 	}
 	if open := m.host.Open(); open > 0 {
 		m.w.failf("%s has %d connections open when Shutdown returns", m.name, open)
 	}
-	return err
 }
 
 func (m *member) startStreams(cfg *connector.Config, workers *sync.WaitGroup) (shutdown func(context.Context) error, err error) {
@@ -259,13 +281,17 @@ func (m *member) oneIn(n int) bool {
 	return m.random.IntN(n) == 0
 }
 
-// handle takes long enough that faults and commits find messages in hand.
-func (m *member) handle(message stream.Message) {
+// work takes long enough that faults and commits find messages in hand.
+func (m *member) work() {
 	m.mu.Lock()
 	work := upTo(m.random, pick(m.random, time.Millisecond, 20*time.Millisecond, 20*time.Millisecond, 300*time.Millisecond))
 	m.mu.Unlock()
 	time.Sleep(work)
-	if m.handlers.pass(); m.ack != "delivery" {
+	m.handlers.pass()
+}
+
+func (m *member) handle(message stream.Message) {
+	if m.work(); m.ack != "delivery" {
 		m.journal(history.Event{Kind: history.Handled, Message: recorded(message)})
 	}
 }

@@ -39,7 +39,7 @@ const aftermath = 35 * time.Second
 func always(plan) bool { return true }
 
 func allFaults() []fault {
-	return slices.Concat(memberFaults, appFaults, serverFaults, logFaults, peerFaults, moveFaults)
+	return slices.Concat(memberFaults, appFaults, runnerFaults, serverFaults, logFaults, peerFaults, moveFaults)
 }
 
 // deck returns the faults of this run, each as often as its weight.

@@ -68,10 +68,10 @@ func (s strike) onMember(f func(*member)) bool {
 }
 
 // onOwned picks a partition that a member is reading.
-func (s strike) onOwned(f func(*member, client, connector.PartitionStatus) bool) bool {
+func (s strike) onOwned(f func(*member, steerable, connector.PartitionStatus) bool) bool {
 	p := s.anyPartition()
 	for _, m := range s.members {
-		if c := m.current(); c != nil {
+		if c, ok := m.current().(steerable); ok {
 			owned := c.Status().Partitions
 			if i := slices.IndexFunc(owned, func(o connector.PartitionStatus) bool { return o.Partition == p }); i >= 0 {
 				return f(m, c, owned[i])
@@ -210,7 +210,7 @@ func (s strike) hangs(m *member, g *gate) {
 	s.until(m.name, g.open)
 }
 
-func (s strike) seeks(m *member, c client, at connector.PartitionStatus) bool {
+func (s strike) seeks(m *member, c steerable, at connector.PartitionStatus) bool {
 	first, end, _ := s.kafka.Bounds(partition(at.Partition))
 	to := min(max(at.Done+s.random.Int64N(9)-6, first), end)
 	// A reader that commits only its batches would not store the new position, and
@@ -227,7 +227,7 @@ func (s strike) seeks(m *member, c client, at connector.PartitionStatus) bool {
 	return true
 }
 
-func (s strike) pauses(m *member, c client, at connector.PartitionStatus) bool {
+func (s strike) pauses(m *member, c steerable, at connector.PartitionStatus) bool {
 	target, tp := fmt.Sprint("partition ", at.Partition), partition(at.Partition)
 	if !s.free(target) || c.Pause(tp) != nil {
 		return false

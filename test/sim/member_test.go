@@ -29,21 +29,28 @@ type member struct {
 
 	running context.Context // ends when it is to shut down
 	stop    context.CancelFunc
+	stopped atomic.Pointer[time.Time]
 	// killed makes the rest of its life invisible: goroutines cannot be killed, so
 	// they shut down behind a dead link and write no journal.
 	killed              atomic.Bool
 	gone                chan struct{} // closed when its process has ended
 	handlers, callbacks gate
+	failingKey          atomic.Int32 // for a runner's handler; 0 if there is none
 
 	mu     sync.Mutex
 	random *rand.Rand
 	client client // nil until it has been created
 }
 
-// client is what a connector and a Consumer have in common.
+// client is what a connector, a Consumer and a runner's Monitor have in common.
 type client interface {
 	Status() connector.Status
 	Healthy() error
+}
+
+// steerable is the first two.
+type steerable interface {
+	client
 	Seek(stream.TopicPartition, int64) error
 	Pause(...stream.TopicPartition) error
 	Resume(...stream.TopicPartition) error
@@ -67,6 +74,7 @@ func (w *world) join(s style) *member {
 
 func (w *world) leave(m *member) {
 	w.members = slices.DeleteFunc(w.members, func(other *member) bool { return other == m })
+	m.stopped.Store(new(time.Now()))
 	m.stop()
 }
 

@@ -123,7 +123,7 @@ func (r *record) journal(member string, e history.Event) {
 			e.At = r.stamp()
 		}
 		r.history.Journals[member] = append(r.history.Journals[member], e)
-		if e.Kind == history.Took || e.Kind == history.Handled && r.history.Peers[member] {
+		if e.Kind == history.Took || e.Kind == history.Called || e.Kind == history.Handled && r.history.Peers[member] {
 			// Whether those before it were skipped is for the checker to say.
 			maps.DeleteFunc(r.waiting, func(m history.Message, since time.Time) bool {
 				return m.Partition == e.Partition && m.Offset <= e.Offset && since.Before(e.At)

@@ -85,15 +85,15 @@ func (w *world) trace(p int32) []note {
 	for member, journal := range w.history.Journals {
 		for _, e := range journal {
 			text := fmt.Sprintf("%s: %s %d", member, e.Kind, e.Partition)
-			ofMessage := e.Kind == history.Took || e.Kind == history.Handled
+			ofMessage := e.Kind == history.Took || e.Kind == history.Called || e.Kind == history.Handled
 			if ofMessage || e.Kind == history.Seek || e.Kind == history.Reset {
-				text += fmt.Sprintf("@%d %s", e.Offset, e.Value)
+				text += fmt.Sprintf("@%d %s%s", e.Offset, e.Key, e.Value)
 			}
 			if e.Partition == p || p < 0 && !ofMessage && e.Kind != history.Warned {
 				notes = append(notes, note{at: e.At, text: text})
 			}
 		}
 	}
-	slices.SortFunc(notes, func(a, b note) int { return a.at.Compare(b.at) })
+	slices.SortStableFunc(notes, func(a, b note) int { return a.at.Compare(b.at) })
 	return notes
 }

@@ -33,6 +33,8 @@ const (
 	beat = time.Second
 )
 
+var keys = []byte("abc")
+
 // world is the servers, the members and the faults of one run. One goroutine
 // drives it; others use only the record, the network and the servers.
 type world struct {
