@@ -19,6 +19,7 @@ type record struct {
 	failures []string
 	counts   map[string]int
 
+	written map[history.Message]time.Time
 	waiting map[history.Message]time.Time // what nobody has been handed, and since when
 	flowed  map[int32]time.Time           // when a message was last handed out
 	// A member is troubled from the beginning of a fault that touches it until a
@@ -38,7 +39,7 @@ type note struct {
 func newRecord() *record {
 	return &record{
 		history: history.History{First: map[int32]int64{}, End: map[int32]int64{}, Journals: map[string][]history.Event{}, Peers: map[string]bool{}},
-		counts:  map[string]int{}, waiting: map[history.Message]time.Time{}, flowed: map[int32]time.Time{},
+		counts:  map[string]int{}, written: map[history.Message]time.Time{}, waiting: map[history.Message]time.Time{}, flowed: map[int32]time.Time{},
 		troubledUntil: map[string]time.Time{}, heldUntil: map[string]time.Time{}, doubledUntil: map[string]time.Time{},
 	}
 }
@@ -94,7 +95,7 @@ func (r *record) count(what string) { r.locked(func() { r.counts[what]++ }) }
 
 func (r *record) acked(m history.Message) {
 	r.locked(func() {
-		r.history.Acked = append(r.history.Acked, m)
+		r.history.Acked, r.written[m] = append(r.history.Acked, m), r.stamp()
 		if m.Offset >= backlog || m.Partition >= firstPartitions || len(r.history.Drops) > 0 {
 			r.waiting[m] = r.stamp()
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/test/history"
 )
 
-const clock = "15:04:05.000000"
+const clock, never = "15:04:05.000000", "99"
 
 // judge checks the history of a run that has ended.
 func (w *world) judge(total *tally) {
@@ -43,10 +43,10 @@ var (
 // events of its partition.
 func (w *world) excerpt(failures []string) string {
 	const faults, events = 15, 45
-	until, first := "99", failures[0]
+	until, first := never, failures[0]
 	for _, failure := range failures {
-		if match := timeInText.FindStringSubmatch(failure); match != nil && match[1] < until {
-			until, first = match[1], failure
+		if at := w.timeOf(failure); at < until {
+			until, first = at, failure
 		}
 	}
 	p := -1
@@ -67,6 +67,25 @@ func (w *world) excerpt(failures []string) string {
 	}
 	slices.Reverse(lines)
 	return strings.Join(lines, "\n")
+}
+
+// timeOf returns when a failure happened. A message is lost when an offset
+// beyond it is stored.
+func (w *world) timeOf(failure string) string {
+	if match := timeInText.FindStringSubmatch(failure); match != nil {
+		return match[1]
+	}
+	for m, written := range w.written {
+		if !strings.Contains(failure, fmt.Sprintf("%q at offset", m.Value)) {
+			continue
+		}
+		for _, e := range w.history.Ledger {
+			if e.Kind == history.Commit && e.Partition == m.Partition && e.Offset > m.Offset && e.At.After(written) {
+				return e.At.Add(2 * beat).Format(clock)
+			}
+		}
+	}
+	return never
 }
 
 // trace returns the notes and one partition's history, in order. Without a
