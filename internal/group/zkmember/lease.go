@@ -95,7 +95,7 @@ func (m *Member) renew(s *session) {
 	var known evidence
 	for commit := true; ctx.Err() == nil; {
 		sent := time.Now()
-		answered := s.probe(ctx, m.opts.Group.Member(m.opts.ConsumerID), commit)
+		answered := s.probe(ctx, commit)
 		timeout := s.zk.Timeout() // each server of an ensemble may grant another
 		if !answered {
 			commit = true
@@ -113,11 +113,12 @@ func (m *Member) renew(s *session) {
 }
 
 // probe reports whether a request has been to the leader and back.
-func (s *session) probe(ctx context.Context, path string, commit bool) bool {
+func (s *session) probe(ctx context.Context, commit bool) bool {
 	if !commit {
 		return s.zk.Sync(ctx) == nil
 	}
-	_, err := s.zk.Multi(ctx, zksession.CheckOp(path, zksession.AnyVersion))
+	// The root is always there. An old server logs a line for each check that fails.
+	_, err := s.zk.Multi(ctx, zksession.CheckOp("/", zksession.AnyVersion))
 	return err == nil || errors.Is(err, zksession.ErrNoNode) || errors.Is(err, zksession.ErrNoAuth)
 }
 

@@ -3,6 +3,7 @@ package zkmember
 import (
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
@@ -71,6 +72,7 @@ func TestLeaseLastsThroughOrdinaryDelays(t *testing.T) {
 		simulate(t, func(t *testing.T, w *world) {
 			a := w.join("a")
 			lease := a.claim().Lease()
+			synctest.Wait()
 			a.host.SetLatency(tc.roundTrip / 2)
 			for step := range 6000 {
 				if step%777 == 776 {

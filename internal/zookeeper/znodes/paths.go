@@ -31,7 +31,7 @@ func (g Group) IDs() string { return g.Root() + "/ids" }
 // Member is the ephemeral node that holds one member's Registration.
 func (g Group) Member(consumerID string) string { return g.IDs() + "/" + consumerID }
 
-// Owners has one child for each topic that was ever claimed.
+// Owners has one child for each topic that has been claimed.
 func (g Group) Owners() string { return g.Root() + "/owners" }
 
 // TopicOwners has one child for each claimed partition of a topic.
