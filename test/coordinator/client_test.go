@@ -54,7 +54,7 @@ func (r rig) logOffsets(t *testing.T) {
 	}
 	middle, future := start.UnixMilli()+500, start.Add(2*time.Hour).UnixMilli()
 	want := map[int64]broker.Found{kafka.Earliest: {}, kafka.Latest: {Offset: 3}, middle: {Offset: 1}, future: {Offset: 3}}
-	if r.real.Version == realcluster.Kafka08 {
+	if !r.real.Version.AtLeast(realcluster.Kafka010) {
 		want[middle], want[future] = broker.Found{Coarse: true}, broker.Found{Offset: 3, Coarse: true}
 	}
 	for at := range want {

@@ -19,6 +19,8 @@ func TestMain(m *testing.M) {
 }
 
 var (
+	allVersions = os.Getenv("ZKCONSUMER_ALL_VERSIONS") != ""
+
 	ensemble = realcluster.ShareZooKeeper(realcluster.ZooKeeperOptions{})
 	// modernHost runs Kafka's present Java consumer.
 	modernHost = realcluster.ShareFunc(func(ctx context.Context) (*realcluster.Host, error) {
@@ -80,9 +82,12 @@ func together(t *testing.T, all tests) {
 
 func TestKafka(t *testing.T) {
 	releases := tests{"0.8.2.1": testOldest, "3.9.1": testLastWithZooKeeper, "4.1.1": testNewest}
-	if os.Getenv("ZKCONSUMER_ALL_VERSIONS") != "" {
+	for _, version := range []realcluster.Version{realcluster.Kafka09, realcluster.Kafka0100} {
+		releases[string(version)] = func(t *testing.T) { testFirstCoordinators(t, version) }
+	}
+	if allVersions {
 		for _, version := range []realcluster.Version{realcluster.Kafka010, realcluster.Kafka11} {
-			releases[string(version)] = func(t *testing.T) { oldRig(t, version).client(t) }
+			releases[string(version)] = func(t *testing.T) { testFirstCoordinators(t, version) }
 		}
 	}
 	together(t, releases)
@@ -128,6 +133,7 @@ func testLastWithZooKeeper(t *testing.T) {
 		"security":               func(t *testing.T) { r.security(t, keys) },
 		"Java consumer":          r.shareWithJava,
 	})
+	t.Run("strategies", r.shareStrategies)
 	t.Run("ZooKeeper brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inZooKeeper()) })
 	t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })
 	t.Run("coordinator killed", r.coordinatorKilled)
@@ -144,6 +150,10 @@ func testNewest(t *testing.T) {
 		"Java consumer": r.shareWithJava,
 		"new protocol":  r.joinNewProtocol,
 	})
+	if allVersions {
+		t.Run("strategies", r.shareStrategies)
+	}
 	t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })
 	t.Run("coordinator killed", r.coordinatorKilled)
+	t.Run("long names", r.longNames)
 }

@@ -14,9 +14,10 @@ const (
 	// reportAfter lets the ordinary errors of a coordinator's move pass unreported.
 	reportAfter = 3 * time.Second
 	// A heartbeat that is unanswered for slowHeartbeat is trouble, and so is a
-	// rebalance that takes slowRebalance.
+	// rebalance that takes slowRebalance, which comes before the connector would
+	// report one without knowing the cause.
 	slowHeartbeat = 5 * time.Second
-	slowRebalance = 12 * time.Second
+	slowRebalance = 10 * time.Second
 )
 
 // permanent reports whether err lasts until someone changes a setting.
