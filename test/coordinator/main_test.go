@@ -105,6 +105,10 @@ func (r rig) client(t *testing.T) {
 	t.Run("looking creates nothing", r.lookingCreatesNothing)
 	t.Run("log offsets", r.logOffsets)
 	t.Run("group offsets", r.groupOffsets)
+	t.Run("landmarks", r.landmarks)
+	if r.real.Version != realcluster.Kafka08 {
+		t.Run("sync checks the generation", r.syncChecksTheGeneration)
+	}
 	t.Run("resuming across stores", r.resumeAcrossStores)
 }
 
@@ -129,6 +133,7 @@ func testLastWithZooKeeper(t *testing.T) {
 		"ZooKeeper":              func(t *testing.T) { scenario.PlayMembers(t, r.inZooKeeper()) },
 		"coordinator":            func(t *testing.T) { scenario.PlayMembers(t, r.inKafka()) },
 		"ZooKeeper transactions": func(t *testing.T) { r.transactions(t, "zookeeper.connect="+r.real.Connect()) },
+		"expired offset":         r.expiredOffsetHasVanished,
 		"idle offsets survive":   r.idleOffsetsSurvive,
 		"security":               func(t *testing.T) { r.security(t, keys) },
 		"Java consumer":          r.shareWithJava,
