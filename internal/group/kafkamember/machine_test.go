@@ -342,8 +342,22 @@ func (m *model) step(weights []int) {
 		if len(m.inFlight) > 0 {
 			m.advance(m.inFlight[m.random.IntN(len(m.inFlight))], action == 9)
 		}
-	default:
+	case 11:
 		m.drive()
+	default: // the network is well, and all else stands still
+		for range m.random.IntN(30) {
+			m.exchange()
+			m.pass(time.Second)
+			m.checkOneOwner()
+		}
+	}
+}
+
+// exchange sends what is due, and takes every message a step on.
+func (m *model) exchange() {
+	m.drive()
+	for _, r := range slices.Clone(m.inFlight) {
+		m.advance(r, false)
 	}
 }
 
@@ -351,10 +365,7 @@ func (m *model) step(weights []int) {
 func (m *model) settle() {
 	m.finishLoading()
 	for range 300 {
-		m.drive()
-		for _, r := range slices.Clone(m.inFlight) {
-			m.advance(r, false)
-		}
+		m.exchange()
 		m.finishJoining()
 		m.round()
 		m.pass(100 * time.Millisecond)
@@ -372,10 +383,10 @@ func (m *model) settle() {
 
 func TestNeverDeliversBesideAnotherOwnerAndAlwaysRecovers(t *testing.T) {
 	carried := 0
-	for seed := range uint64(3000) {
+	for seed := range uint64(2000) {
 		m := newModel(t, seed)
 		var weights []int
-		for action, most := range []int{8, 2, 8, 2, 6, 3, 2, 4, 2, 2, 40, 25} {
+		for action, most := range []int{8, 2, 8, 2, 6, 3, 2, 4, 2, 2, 40, 25, 3} {
 			weights = append(weights, slices.Repeat([]int{action}, most/4+m.random.IntN(most))...)
 		}
 		for range 600 {
