@@ -47,6 +47,9 @@ test-compose: build
 
 VERSION ?= $(shell git describe --tags --always --dirty)
 
-.PHONY: dist
+.PHONY: dist test-install
+test-install:
+	bash deploy/test-install
+
 dist:
 	bash deploy/dist $(VERSION)

@@ -1,8 +1,9 @@
 # Three ZooKeeper servers and two Kafka brokers for local use, on 127.0.0.1 only.
 #
-#   docker compose up --wait                       # Kafka 0.8.2.1
-#   KAFKA_VERSION=3.9.1 docker compose up --wait   # or 0.10.2.2, 1.1.1, 4.1.1
-#   docker compose down                            # also drops the data; do it before changing version
+#   docker compose up --wait                           # Kafka 0.8.2.1 on ZooKeeper 3.9.4
+#   ZOOKEEPER_VERSION=3.4.6 docker compose up --wait   # the ZooKeeper of its day, for Kafka up to 1.1.1
+#   KAFKA_VERSION=3.9.1 docker compose up --wait       # or any other that has a directory in deploy/
+#   docker compose down                                # also drops the data; do it before changing a version
 #
 # docs/testing.md lists the other variables.
 name: zkconsumer
@@ -21,7 +22,8 @@ x-zookeeper: &zookeeper
     context: deploy
     args:
       <<: *base
-      SERVER: zookeeper-3.9.4
+      SERVER: zookeeper-${ZOOKEEPER_VERSION:-3.9.4}
+  pull_policy: never
   init: true
   command: [zookeeper.sh]
   healthcheck:
@@ -52,14 +54,17 @@ x-kafka: &kafka
 services:
   zookeeper-1:
     <<: *zookeeper
+    image: zkconsumer-zookeeper-1:${ZOOKEEPER_VERSION:-3.9.4}
     environment: {ID: 1}
     ports: ["127.0.0.1:${ZOOKEEPER_PORT_1:-2181}:2181"]
   zookeeper-2:
     <<: *zookeeper
+    image: zkconsumer-zookeeper-2:${ZOOKEEPER_VERSION:-3.9.4}
     environment: {ID: 2}
     ports: ["127.0.0.1:${ZOOKEEPER_PORT_2:-2182}:2181"]
   zookeeper-3:
     <<: *zookeeper
+    image: zkconsumer-zookeeper-3:${ZOOKEEPER_VERSION:-3.9.4}
     environment: {ID: 3}
     ports: ["127.0.0.1:${ZOOKEEPER_PORT_3:-2183}:2181"]
 
@@ -67,6 +72,7 @@ services:
   # idle container's network, so 127.0.0.1 works for both, and either broker can be stopped.
   kafka-network:
     <<: *zookeeper
+    image: zkconsumer-kafka-network:${ZOOKEEPER_VERSION:-3.9.4}
     command: [-c, exec sleep infinity]
     healthcheck:
       <<: *check

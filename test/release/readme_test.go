@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
+	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
 // block returns the README's code block that contains text.
@@ -36,7 +37,7 @@ func TestReadmeCommands(t *testing.T) {
 	demo, _, _ := strings.Cut(block(t, "demo"), "\n")
 	script := demo + "\n" + strings.ReplaceAll(block(t, "go install"), "127.0.0.1:2181", cluster.ZooKeeperAddr())
 	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
-	cmd.Env = append(os.Environ(), "GOBIN="+bin, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	cmd.Env = append(os.Environ(), "GOFLAGS="+strings.Join(append(rig.BuildFlags(), os.Getenv("GOFLAGS")), " "), "GOBIN="+bin, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out := output(t, root, cmd)
 	for _, want := range []string{`(?i)lost:? +0\b|\b0 lost`, `(?m)^10$`, `(?m)^billing +orders +3 +\d+ +\d+ +0 +none$`} {
 		if !regexp.MustCompile(want).MatchString(out) {
@@ -66,21 +67,27 @@ func main() {
 	ctx := context.Background()
 `
 
+// userModule returns the directory of an empty module that requires this one.
+func userModule(t *testing.T) string {
+	dir := t.TempDir()
+	writeFile(t, filepath.Join(dir, "go.mod"), strings.Replace(readFile(t, "go.mod"), module, "example.com/billing", 1))
+	writeFile(t, filepath.Join(dir, "go.sum"), readFile(t, "go.sum"))
+	goTool(t, dir, "mod", "edit", "-require="+module+"@v0.0.0", "-replace="+module+"="+must(filepath.Abs(root))(t))
+	return dir
+}
+
 func TestReadmeProgramInAnotherModule(t *testing.T) {
 	t.Parallel()
-	cluster, dir := connectortest.New(t), t.TempDir()
+	cluster, dir := connectortest.New(t), userModule(t)
 	cluster.CreateTopic("orders", 2)
 	cluster.Produce("orders", 1, "hello")
 	for name, text := range map[string]string{
 		"main.go":             program + block(t, "LoadConfig") + "}\n",
-		"go.mod":              strings.Replace(readFile(t, "go.mod"), module, "example.com/billing", 1),
-		"go.sum":              readFile(t, "go.sum"),
 		"consumer.properties": "group.id=billing\nauto.offset.reset=smallest\nzookeeper.connect=" + cluster.ZooKeeperAddr(),
 	} {
 		writeFile(t, filepath.Join(dir, name), text)
 	}
-	goTool(t, dir, "mod", "edit", "-require="+module+"@v0.0.0", "-replace="+module+"="+must(filepath.Abs(root))(t))
-	goTool(t, dir, "build", "-o", "billing.exe")
+	goTool(t, dir, append([]string{"build", "-o", "billing.exe"}, rig.BuildFlags()...)...)
 
 	cmd := exec.CommandContext(t.Context(), filepath.Join(dir, "billing.exe"))
 	cmd.Dir = dir

@@ -15,14 +15,21 @@ import (
 // lastRelease is the commit whose members must be able to share a group with today's.
 const lastRelease = "0e9c22f"
 
+// BuildFlags makes the go command build as it has built this test, so that it
+// finds the dependencies compiled.
+func BuildFlags() []string {
+	flags := []string{"-buildvcs=false"}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		flags = append(flags, "-race")
+	}
+	return flags
+}
+
 // Build compiles commands of the module in dir, and returns the directory that has them.
 func Build(t *testing.T, dir string, packages ...string) (bin string) {
 	t.Helper()
 	bin = t.TempDir()
-	args := []string{"build", "-C", dir, "-buildvcs=false", "-o", bin}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race") // which also finds the dependencies compiled
-	}
+	args := append([]string{"build", "-C", dir, "-o", bin}, BuildFlags()...)
 	if out, err := exec.CommandContext(t.Context(), "go", append(args, packages...)...).CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}
