@@ -39,6 +39,9 @@ const (
 	// Group starts Members members together and reports when they have settled.
 	// For each line of input it adds one more, and reports again.
 	Group Mode = "group"
+	// Start subscribes to the topics that match Topic, and reports when all
+	// Partitions have delivered their one message, and again after a commit.
+	Start Mode = "start"
 )
 
 // Job is a reader's order.

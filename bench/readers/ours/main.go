@@ -21,6 +21,9 @@ func main() {
 		if j.Mode == job.Group {
 			return settle(ctx, j, input)
 		}
+		if j.Mode == job.Start {
+			return start(ctx, j)
+		}
 		return read(ctx, j)
 	})
 }
