@@ -29,6 +29,10 @@ func TestMain(m *testing.M) {
 	if line := os.Getenv(commandVariable); line != "" {
 		runCommand(line)
 	}
+	// The targets mostly wait, each on servers of its own. The command line overrides this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
 	goleak.VerifyTestMain(realcluster.Wrap(m))
 }
 
@@ -49,6 +53,17 @@ var withZooKeeper = realcluster.ShareFunc(func(ctx context.Context) (*realcluste
 	})
 })
 
+// calm is for the targets that leave the servers alone.
+var calm = realcluster.ShareFunc(func(ctx context.Context) (*realcluster.Cluster, error) {
+	return realcluster.Start(ctx, realcluster.Options{
+		Version: realcluster.Version(*kafkaFlag), Properties: map[string]string{"group.initial.rebalance.delay.ms": "0"},
+	})
+})
+
+func calmScenario(t *testing.T) scenario {
+	return scenario{cluster: calm.Get(t), backend: inZooKeeper{}}
+}
+
 func zooKeeperScenario(t *testing.T) scenario {
 	return scenario{
 		cluster: withZooKeeper.Get(t),
@@ -63,5 +78,6 @@ func zooKeeperScenario(t *testing.T) scenario {
 }
 
 func TestZooKeeper(t *testing.T) {
+	t.Parallel()
 	newRun(t, zooKeeperScenario(t), seed(t)).play(*faultsFlag)
 }

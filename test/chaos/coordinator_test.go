@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,23 +26,49 @@ var withCoordinator = realcluster.ShareFunc(func(ctx context.Context) (*realclus
 	return realcluster.StartForCoordinator(ctx, realcluster.Options{Version: realcluster.Kafka41, Proxied: true})
 })
 
+const cooperative = "cooperative-sticky"
+
 func TestCoordinator(t *testing.T) {
+	t.Parallel()
 	cluster := withCoordinator.Get(t)
 	client := broker.NewCluster(broker.Options{}, broker.Seeds(cluster.Addrs()...))
 	defer client.Close()
 	newRun(t, scenario{
 		cluster: cluster,
 		backend: inKafka{client},
+		static:  true,
 		groups: []map[string]string{
 			{"auto.offset.reset": "smallest", "partition.assignment.strategy": "range"},
 			{"auto.offset.reset": "largest", "partition.assignment.strategy": "roundrobin"},
+			{"auto.offset.reset": "largest", "partition.assignment.strategy": cooperative},
 		},
-		groupFaults:  memberFaults,
+		groupFaults:  append(slices.Clone(memberFaults), fault[*group]{"static restart", 4, (*group).restartStatic}),
 		serverFaults: brokerFaults,
 	}, seed(t)).play(*faultsFlag)
 }
 
-// inKafka is the backend of a group under the coordinator. A member's name is its client id.
+// restartStatic ends a static member, cleanly or not, and starts another in its place.
+func (g *group) restartStatic(ctx context.Context) error {
+	i := slices.IndexFunc(g.live, func(m *member) bool { return m.instance != "" })
+	if i < 0 {
+		if err := errors.Join(g.drop(g.pick()).leave(ctx), g.joinAs(fmt.Sprint("instance", len(g.all)))); err != nil {
+			return err
+		}
+		i = len(g.live) - 1
+	}
+	m := g.live[i]
+	if err := g.awaitListed(ctx, m, true); err != nil {
+		return err
+	}
+	if g.drop(m); g.random.IntN(2) == 0 {
+		m.kill()
+	} else if err := m.leave(ctx); err != nil {
+		return err
+	}
+	return g.joinAs(m.instance)
+}
+
+// inKafka is the backend of a group under the coordinator. A member's name is its client id, unless it is static.
 type inKafka struct{ client *broker.Cluster }
 
 func (inKafka) properties(g *group, m *member) (map[string]string, error) {
@@ -52,17 +79,28 @@ func (inKafka) properties(g *group, m *member) (map[string]string, error) {
 		}
 		b.Switch.Divert(m.name, link)
 	}
-	return map[string]string{
+	properties := map[string]string{
 		"bootstrap.servers": g.cluster.Bootstrap(), "group.id": g.name, "client.id": m.name,
 		"session.timeout.ms": fmt.Sprint(sessionTimeout.Milliseconds()), "heartbeat.interval.ms": "200",
 		"metadata.max.age.ms": "500", "offsets.channel.backoff.ms": "500",
-	}, nil
+	}
+	if m.instance != "" {
+		properties["group.instance.id"] = m.instance
+	}
+	return properties, nil
+}
+
+func (g *group) nameOf(clientID, instance string, at time.Time) string {
+	if instance == "" {
+		return clientID
+	}
+	return g.nameAt(instance, at)
 }
 
 func (k inKafka) members(ctx context.Context, g *group) (names []string, err error) {
 	described, err := kafkamember.Describe(ctx, k.client, g.name)
 	for _, m := range described.Members {
-		names = append(names, m.ClientID)
+		names = append(names, g.nameOf(m.ClientID, m.InstanceID, time.Now()))
 	}
 	return names, err
 }
@@ -90,7 +128,7 @@ func (inKafka) ledger(ctx context.Context, g *group) ([]history.Entry, error) {
 		return nil, err
 	}
 	defer client.Close()
-	r := generations{group: g, owners: map[int32]holder{}}
+	r := generations{group: g, names: map[string]string{}, owners: map[int32]holder{}}
 	for next := int64(0); next < ends[0]; {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
@@ -108,9 +146,11 @@ func (inKafka) ledger(ctx context.Context, g *group) ([]history.Entry, error) {
 
 // generations turns the records of the offsets topic into a group's ledger.
 type generations struct {
-	group  *group
-	owners map[int32]holder
-	ledger []history.Entry
+	group      *group
+	generation int32
+	names      map[string]string // by member id
+	owners     map[int32]holder
+	ledger     []history.Entry
 }
 
 type holder struct {
@@ -134,40 +174,64 @@ func (r *generations) apply(record *kgo.Record) error {
 		if err := errors.Join(key.ReadFrom(record.Key), value.ReadFrom(record.Value)); err != nil || key.Group != r.group.name {
 			return err
 		}
-		r.end(record, value.Members)
-		return r.begin(record, value.Members)
+		return r.assign(record, value)
 	}
 	return nil
 }
 
-// end closes every claim. The log does not say why a member is gone, so only one
-// that rejoined under the same coordinator is held to a clean handover.
-func (r *generations) end(record *kgo.Record, next []kmsg.GroupMetadataValueMember) {
-	for _, p := range slices.Sorted(maps.Keys(r.owners)) {
-		owner, kind := r.owners[p], history.Expire
-		rejoined := slices.ContainsFunc(next, func(m kmsg.GroupMetadataValueMember) bool { return m.MemberID == owner.memberID })
-		if rejoined && owner.coordinator == record.LeaderEpoch {
-			kind = history.Release
-		}
-		r.ledger = append(r.ledger, history.Entry{Kind: kind, Partition: p, Member: owner.name, At: record.Timestamp})
-	}
-	clear(r.owners)
-}
-
-func (r *generations) begin(record *kgo.Record, members []kmsg.GroupMetadataValueMember) error {
-	for _, m := range members {
+// assign applies one record of the group. A new generation of an eager group ends
+// every claim. Otherwise a claim lasts until another member gets the partition: a
+// cooperative member hands over after the generation that takes it away, and the
+// return of a static member is recorded without a new generation.
+func (r *generations) assign(record *kgo.Record, value kmsg.GroupMetadataValue) error {
+	next, present := map[int32]holder{}, map[string]bool{}
+	for _, m := range value.Members {
+		present[m.MemberID] = true
 		var assignment kmsg.ConsumerMemberAssignment
 		if len(m.Assignment) > 0 {
 			if err := assignment.ReadFrom(m.Assignment); err != nil {
 				return err
 			}
 		}
+		name := r.name(m, record.Timestamp)
 		for _, topic := range assignment.Topics {
 			for _, p := range topic.Partitions {
-				r.owners[p] = holder{m.ClientID, m.MemberID, record.LeaderEpoch}
-				r.ledger = append(r.ledger, history.Entry{Kind: history.Claim, Partition: p, Member: m.ClientID, At: record.Timestamp})
+				next[p] = holder{name, m.MemberID, record.LeaderEpoch}
 			}
 		}
 	}
+	endsAll := value.Generation != r.generation && r.group.settings["partition.assignment.strategy"] != cooperative
+	r.generation = value.Generation
+	for _, p := range slices.Sorted(maps.Keys(r.owners)) {
+		owner := r.owners[p]
+		if successor, given := next[p]; !endsAll && present[owner.memberID] && (!given || successor.memberID == owner.memberID) {
+			delete(next, p)
+			continue
+		}
+		// The log does not say why a member is gone, so only one that is still there,
+		// under the same coordinator, is held to a clean handover.
+		kind := history.Expire
+		if present[owner.memberID] && owner.coordinator == record.LeaderEpoch {
+			kind = history.Release
+		}
+		r.ledger = append(r.ledger, history.Entry{Kind: kind, Partition: p, Member: owner.name, At: record.Timestamp})
+		delete(r.owners, p)
+	}
+	for _, p := range slices.Sorted(maps.Keys(next)) {
+		r.owners[p] = next[p]
+		r.ledger = append(r.ledger, history.Entry{Kind: history.Claim, Partition: p, Member: next[p].name, At: record.Timestamp})
+	}
 	return nil
+}
+
+// name goes by when a member id was first recorded, which is while its process was the instance's latest.
+func (r *generations) name(m kmsg.GroupMetadataValueMember, at time.Time) string {
+	if r.names[m.MemberID] == "" {
+		instance := ""
+		if m.InstanceID != nil {
+			instance = *m.InstanceID
+		}
+		r.names[m.MemberID] = r.group.nameOf(m.ClientID, instance, at)
+	}
+	return r.names[m.MemberID]
 }

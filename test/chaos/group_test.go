@@ -81,15 +81,22 @@ func (r *run) newGroup(ctx context.Context, settings map[string]string) (*group,
 	return g, g.settle(ctx)
 }
 
-// join starts a member, so that both kinds are about equally many.
 func (g *group) join() error {
+	if g.static && g.random.IntN(2) == 0 {
+		return g.joinAs(fmt.Sprint("instance", len(g.all)))
+	}
+	return g.joinAs("")
+}
+
+// joinAs starts a member, so that those with manual acks and the others are about equally many.
+func (g *group) joinAs(instance string) error {
 	manual := 0
 	for _, m := range g.live {
 		if m.manual {
 			manual++
 		}
 	}
-	m := &member{name: fmt.Sprintf("%c%s%d", 'a'+g.random.IntN(26), g.settings["auto.offset.reset"][:1], len(g.all)), manual: 2*manual < len(g.live)}
+	m := &member{name: fmt.Sprintf("%c%d", 'a'+g.random.IntN(26), g.numberMember()), instance: instance, started: time.Now(), manual: 2*manual < len(g.live)}
 	properties, err := g.backend.properties(g, m)
 	if err != nil {
 		return err
@@ -101,6 +108,17 @@ func (g *group) join() error {
 	g.t.Cleanup(m.kill)
 	g.live, g.all = append(g.live, m), append(g.all, m)
 	return nil
+}
+
+// nameAt names the member that stood behind a static instance at some time. The
+// coordinator cannot say: it keeps the client id of the instance's first process.
+func (g *group) nameAt(instance string, at time.Time) (name string) {
+	for _, m := range g.all {
+		if m.instance == instance && !m.started.After(at) {
+			name = m.name
+		}
+	}
+	return name
 }
 
 func (g *group) pick() *member { return g.live[g.random.IntN(len(g.live))] }

@@ -13,16 +13,19 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
 )
 
 // member is one process that runs app.
 type member struct {
-	name    string
-	manual  bool
-	journal string
-	log     string
+	name     string
+	instance string // group.instance.id, or ""
+	started  time.Time
+	manual   bool
+	journal  string
+	log      string
 	// links are its own routes to the servers that keep the group.
 	links []*faultproxy.Proxy
 

@@ -34,7 +34,8 @@ func TestMigration(t *testing.T) {
 	if *movesFlag == 0 {
 		t.Skip("give -chaos.moves")
 	}
-	r := newRun(t, zooKeeperScenario(t), seed(t))
+	t.Parallel()
+	r := newRun(t, calmScenario(t), seed(t))
 	g, err := r.newGroup(r.ctx, map[string]string{"auto.offset.reset": "largest"})
 	if err != nil {
 		t.Fatal(err)

@@ -9,12 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/test/history"
+	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
 var mutantsFlag = flag.Bool("chaos.mutants", false, "build members without a safeguard, and expect the checker to catch them")
@@ -57,13 +56,14 @@ func TestMutants(t *testing.T) {
 	if !*mutantsFlag {
 		t.Skip("make chaos runs this, with -chaos.mutants")
 	}
+	t.Parallel()
 	const attempts = 10
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			r := newRun(t, zooKeeperScenario(t), seed(t))
+			r := newRun(t, calmScenario(t), seed(t))
 			r.binary = m.build(t)
-			g, err := r.newGroup(r.ctx, r.groups[0])
+			g, err := r.newGroup(r.ctx, map[string]string{"auto.offset.reset": "smallest"})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -115,10 +115,7 @@ func (m mutant) overlay(t *testing.T) string {
 // build returns this test binary with the patch applied.
 func (m mutant) build(t *testing.T) string {
 	binary := filepath.Join(t.TempDir(), "member")
-	args := []string{"test", "-c", "-vet=off", "-overlay", m.overlay(t), "-o", binary}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race") // which is what the build cache has
-	}
+	args := append([]string{"test", "-c", "-vet=off", "-overlay", m.overlay(t), "-o", binary}, rig.BuildFlags()...)
 	if output, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
 		t.Fatalf("build the member with %s: %v\n%s", m.name, err, output)
 	}

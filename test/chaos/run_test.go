@@ -28,6 +28,8 @@ const patience = 2 * time.Minute
 type scenario struct {
 	cluster *realcluster.Cluster
 	backend backend
+	// static makes about half of the members static.
+	static bool
 	// groups holds the properties of each group that runs.
 	groups       []map[string]string
 	groupFaults  []fault[*group]
@@ -57,6 +59,7 @@ type run struct {
 
 	mu       sync.Mutex
 	injected map[string]int
+	members  int // started so far, in all groups
 }
 
 func newRun(t *testing.T, s scenario, seed uint64) *run {
@@ -82,6 +85,13 @@ func newRun(t *testing.T, s scenario, seed uint64) *run {
 // newRandom gives each sequence of faults a source of its own, so that its
 // choices do not depend on how it interleaves with the others.
 func (r *run) newRandom() *rand.Rand { return rand.New(rand.NewPCG(r.seeds.Uint64(), 0)) }
+
+func (r *run) numberMember() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members++
+	return r.members
+}
 
 // fail ends the run, if err is not nil. Any goroutine may call it.
 func (r *run) fail(err error) {

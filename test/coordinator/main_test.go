@@ -95,7 +95,7 @@ func TestKafka(t *testing.T) {
 
 func oldRig(t *testing.T, version realcluster.Version) rig {
 	return newRig(t, realcluster.New(t, realcluster.Options{
-		Version: version, Ensemble: ensemble.Get(t), Chroot: "/" + realcluster.Name(t),
+		Version: version, Chroot: "/" + realcluster.Name(t),
 		Properties: map[string]string{"auto.create.topics.enable": "true"},
 	}))
 }
