@@ -149,19 +149,23 @@ func ReadZooKeeper(ctx context.Context, zk *zksession.Session, brokers *broker.C
 	return found, damage
 }
 
-// writeKafka sends only while the lock cannot have passed on. A transaction goes
-// through ZooKeeper's leader, so its success shows that this session was alive
-// and the marker unchanged. The server may not have heard from the session for
-// a third of its timeout before that, which leaves half of it with a margin. A
-// copy that takes longer asks again.
+var errSlowCheck = errors.New("not sent, because ZooKeeper answers so slowly that another process may have taken over the copying")
+
+// writeKafka sends only while the lock is unlikely to have passed on. The success
+// of a transaction shows that the marker was unchanged and this session alive,
+// but not that its timeout began again: the link may have been silent for two
+// thirds of it, after which the client would have hung up. So a check is trusted
+// for a fifth of the timeout, and a copy that takes longer checks again.
 func (g Group) writeKafka(ctx context.Context, m znodes.StoredMarker, writes positions) error {
 	var until time.Time
 	var refusal error
 	return g.replaceInKafka(ctx, writes, m.Phase.RollingBack(), func() error {
-		for refusal == nil && !time.Now().Before(until) {
-			until = time.Now().Add(g.ZK.Timeout() / 2)
+		if refusal == nil && !time.Now().Before(until) {
+			until = time.Now().Add(g.ZK.Timeout() / 5)
 			_, err := g.ZK.Multi(ctx, g.unchanged(m))
-			refusal = overtaken(err)
+			if refusal = overtaken(err); refusal == nil && !time.Now().Before(until) {
+				refusal = errSlowCheck
+			}
 		}
 		return refusal
 	})
