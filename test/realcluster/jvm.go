@@ -15,7 +15,7 @@ import (
 )
 
 // JVM says how to run a Java process. The zero value suits tests: a small heap,
-// the serial collector and only the quick compiler.
+// the serial collector, only the quick compiler, and no checking of classes.
 type JVM struct {
 	// Fair leaves the JVM its own compiler and collector, with a 1 GB heap.
 	// Benchmarks must set it.
@@ -25,7 +25,7 @@ type JVM struct {
 }
 
 func (j JVM) command(classpath, class string, args ...string) *exec.Cmd {
-	flags := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
+	flags := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
 	if j.Fair {
 		flags = []string{"-Xms1g", "-Xmx1g"}
 	}

@@ -8,17 +8,13 @@ import (
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
-// double is shared by subtests, so it reports its failures when it is closed.
 type double struct {
 	*connectortest.Cluster
 	kafkaMembership bool
 }
 
 func newDouble(t *testing.T, version string, kafkaMembership bool) Cluster {
-	c, err := connectortest.Start(connectortest.Brokers(2), connectortest.KafkaVersion(version))
-	must(t, err)
-	t.Cleanup(func() { must(t, c.Close()) })
-	return double{c, kafkaMembership}
+	return double{connectortest.New(t, connectortest.InMemory(), connectortest.Brokers(2), connectortest.KafkaVersion(version)), kafkaMembership}
 }
 
 func (d double) createTopic(_ *testing.T, topic string, n int) { d.CreateTopic(topic, n) }

@@ -1,8 +1,10 @@
 package scenario
 
 import (
-	"sync"
+	"fmt"
+	"maps"
 	"testing"
+	"testing/synctest"
 
 	"go.uber.org/goleak"
 
@@ -13,25 +15,29 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
 }
 
-// The real twins of the later doubles are in packages coordinator and versions,
-// which have those servers running anyway.
-func TestScenarios(t *testing.T) {
-	play := func(t *testing.T, c Cluster) {
-		PlayMembers(t, c)
-		PlayBrokers(t, c)
+func TestOldestRealServers(t *testing.T) {
+	c := Servers{Cluster: realcluster.New(t, realcluster.Options{Version: realcluster.Kafka08, Brokers: 2})}
+	PlayMembers(t, c)
+	PlayBrokers(t, c)
+}
+
+// Each scenario has a cluster of its own, in virtual time. Packages coordinator and
+// versions play them on the later real servers, which they have running anyway.
+func TestDouble(t *testing.T) {
+	for _, c := range []struct {
+		version         string
+		kafkaMembership bool
+	}{{"0.8.2", false}, {"1.1", false}, {"1.1", true}, {"3.9", false}, {"3.9", true}} {
+		scenarios := maps.Clone(memberScenarios)
+		maps.Copy(scenarios, brokerScenarios)
+		if c.version != "0.8.2" && !c.kafkaMembership {
+			maps.Copy(scenarios, migrationScenarios)
+		}
+		delete(scenarios, "demo") // it cannot reach a network in memory, and has a test of its own
+		for name, play := range scenarios {
+			t.Run(fmt.Sprint(c, "/", name), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { play(NewScene(t, newDouble(t, c.version, c.kafkaMembership))) })
+			})
+		}
 	}
-	var together sync.WaitGroup
-	for name, test := range map[string]func(*testing.T){
-		"real 0.8.2": func(t *testing.T) {
-			play(t, Servers{Cluster: realcluster.New(t, realcluster.Options{Version: realcluster.Kafka08, Brokers: 2})})
-		},
-		"double 0.8.2":           func(t *testing.T) { play(t, newDouble(t, "0.8.2", false)) },
-		"double 3.9":             func(t *testing.T) { play(t, newDouble(t, "3.9", false)) },
-		"double 3.9 coordinator": func(t *testing.T) { play(t, newDouble(t, "3.9", true)) },
-		"double 1.1 migration":   func(t *testing.T) { PlayMigration(t, newDouble(t, "1.1", false)) },
-		"double 3.9 migration":   func(t *testing.T) { PlayMigration(t, newDouble(t, "3.9", false)) },
-	} {
-		together.Go(func() { t.Run(name, test) })
-	}
-	together.Wait()
 }
