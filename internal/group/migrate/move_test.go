@@ -304,6 +304,30 @@ func TestExpiredOffsetsAreNotANewGroup(t *testing.T) {
 	}
 }
 
+// The log is cut and refilled while the group is down, just after a move.
+func TestLandmarksSurviveAMove(t *testing.T) {
+	for _, phase := range []znodes.Phase{znodes.LeavingZooKeeper, znodes.LeavingKafka} {
+		t.Run(string(phase), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				a, to := w.start(), znodes.InKafka
+				if phase.RollingBack() {
+					w.move(znodes.InKafka)
+					to = znodes.InZooKeeper
+				}
+				w.produce("a", "b")
+				w.expect("a", "b")
+				a.stop()
+				w.must(w.zk.Put(id.Marker(), znodes.EncodeMarker(znodes.Marker{Phase: phase, Storage: znodes.ZooKeeperStorage})))
+				w.move(to)
+				w.must(w.kafka.TruncateFrom(first, 0))
+				w.produce("c", "d", "e")
+				w.start()
+				w.expect("c", "d", "e")
+			})
+		})
+	}
+}
+
 func TestOffsetOfAnEarlierTopicIsNotCarriedIntoKafka(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.must(w.zk.Put(id.Offset(first), []byte("2")))
