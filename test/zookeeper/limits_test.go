@@ -114,7 +114,7 @@ func TestRestartWithAndAfterAMemberOfVeryManyPartitions(t *testing.T) {
 	t.Parallel()
 	z := realcluster.NewZooKeeper(t, realcluster.ZooKeeperOptions{Version: realcluster.ZooKeeper39, Config: map[string]string{"snapCount": "10000000"}})
 	topic := strings.Repeat("t", 249)
-	m, claims := claimAll(t, z.Connect(), topic, 5000)
+	m, claims := claimAll(t, z.Connect(), topic, 8000)
 	ctx, last := bounded(t), claims[len(claims)-1]
 	check(t, z.Restart(ctx))
 	s := open(t, zksession.Options{Connect: z.Connect()})

@@ -176,7 +176,7 @@ func (m *Member) warnOfCloseSize(s *session) {
 	var err error
 	if size > dangerousClose {
 		err = fmt.Errorf("the paths of this member's %d owner nodes take %d KB. If it crashes or its session expires, ZooKeeper 3.6 and later "+
-			"write them all in one transaction, and a server cannot restart after one above jute.maxbuffer (1,024 KB by default): "+
+			"write them all in one transaction, and a server may never restart after one above jute.maxbuffer (1,024 KB by default): "+
 			"add members, or raise jute.maxbuffer on every server", len(s.plan.target.Assignment), size>>10)
 	}
 	m.raise(keyCloseSize, problem.Notice, err)
