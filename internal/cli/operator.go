@@ -48,10 +48,10 @@ func (f *clusterFlags) checkChroot(ctx context.Context, zk *zksession.Session) e
 	if found, _, err := zk.Exists(ctx, znodes.BrokersPath); found || err != nil {
 		return err
 	}
-	names, _, err := zk.Children(ctx, "/")
-	if errors.Is(err, zksession.ErrNoNode) {
-		return fmt.Errorf("the chroot of %s does not exist", zk.Ensemble())
+	if err := zk.RequireChroot(ctx); errors.Is(err, zksession.ErrNoChroot) {
+		return fmt.Errorf("the chroot of %s %w", zk.Ensemble(), zksession.ErrNoChroot)
 	}
+	names, _, _ := zk.Children(ctx, "/") // only for a hint
 	paths := make([]string, len(names))
 	for i, name := range names {
 		paths[i] = "/" + name + znodes.BrokersPath

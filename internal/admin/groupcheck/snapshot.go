@@ -57,8 +57,9 @@ func Load(ctx context.Context, s *zksession.Session, g znodes.Group) (Snapshot, 
 	}
 	// Members do not publish exclude.internal.topics, so owners are the only sign.
 	topics = slices.DeleteFunc(topics, func(t string) bool { return topicfilter.IsInternal(t) && !wanted[t] })
+	var matcher topicfilter.Matcher
 	for _, m := range members {
-		streams, err := expand(m, topics)
+		streams, err := expand(ctx, &matcher, m, topics)
 		damaged(err)
 		for topic := range streams {
 			wanted[topic] = true
@@ -70,11 +71,11 @@ func Load(ctx context.Context, s *zksession.Session, g znodes.Group) (Snapshot, 
 	return snap, cmp.Or(ctx.Err(), s.Err())
 }
 
-func expand(m znodes.Member, topics []string) (map[string]int, error) {
+func expand(ctx context.Context, matcher *topicfilter.Matcher, m znodes.Member, topics []string) (map[string]int, error) {
 	if m.Err != nil {
 		return nil, fmt.Errorf("%w; no JVM member can rebalance until it is gone", m.Err)
 	}
-	streams, err := topicfilter.Expand(m.Subscription, topics, false)
+	streams, err := matcher.Expand(ctx, m.Subscription, topics, false)
 	if err != nil {
 		return nil, fmt.Errorf("member %q: %w", m.ID, err)
 	}

@@ -2,12 +2,10 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"math"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
-	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
@@ -39,36 +37,21 @@ func added(m znodes.Marker, tp kafka.TopicPartition, changedSides bool) bool {
 }
 
 // zooKeeperBaseline counts, for each subscribed topic, the partitions that are
-// older than its first claim, first offset and oldest reader, as a claim does.
+// older than the group's beginning, by the same rule as a claim.
 func (g Group) zooKeeperBaseline(ctx context.Context, z zooKeeperGroup) (map[string]int32, error) {
-	var paths []string
-	for _, m := range z.members {
-		paths = append(paths, g.ID.Member(m.ID))
-	}
-	for topic := range z.readers {
-		paths = append(paths, g.ID.TopicEpochs(topic), g.ID.TopicOffsets(topic))
-	}
-	for _, tp := range z.partitions {
-		paths = append(paths, znodes.PartitionStatePath(tp))
-	}
-	created := map[string]int64{}
-	for i, node := range g.ZK.ExistsAll(ctx, paths) {
-		created[paths[i]] = node.Stat.Czxid
-		if errors.Is(node.Err, zksession.ErrNoNode) {
-			created[paths[i]] = math.MaxInt64
-		} else if node.Err != nil {
-			return nil, node.Err
-		}
-	}
-	baseline, since := map[string]int32{}, map[string]int64{}
+	baseline, registered := map[string]int32{}, map[string]int64{}
 	for topic, members := range z.readers {
-		baseline[topic], since[topic] = 0, min(created[g.ID.TopicEpochs(topic)], created[g.ID.TopicOffsets(topic)])
+		baseline[topic], registered[topic] = 0, math.MaxInt64
 		for _, m := range members {
-			since[topic] = min(since[topic], created[g.ID.Member(m.ID)])
+			registered[topic] = min(registered[topic], m.Registered)
 		}
 	}
+	later, err := znodes.Added(ctx, g.ZK, g.ID, registered, z.partitions)
+	if err != nil {
+		return nil, err
+	}
 	for _, tp := range z.partitions {
-		if created[znodes.PartitionStatePath(tp)] < since[tp.Topic] {
+		if !later[tp] {
 			baseline[tp.Topic] = tp.Partition + 1
 		}
 	}

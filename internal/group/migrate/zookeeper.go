@@ -100,11 +100,15 @@ func (g Group) readZooKeeperGroup(ctx context.Context) (z zooKeeperGroup, err er
 		return topicfilter.IsInternal(topic) && z.owners[kafka.TopicPartition{Topic: topic}].session == 0
 	})
 	z.readers = map[string][]znodes.Member{}
+	var matcher topicfilter.Matcher
 	for _, m := range z.members {
-		streams, _ := topicfilter.Expand(m.Subscription, topics, false) // its peers also leave such a member out
+		streams, _ := matcher.Expand(ctx, m.Subscription, topics, false) // its peers also leave such a member out
 		for topic := range streams {
 			z.readers[topic] = append(z.readers[topic], m)
 		}
+	}
+	if err := ctx.Err(); err != nil {
+		return z, err
 	}
 	z.partitions, err = g.partitionsOf(ctx, slices.Collect(maps.Keys(z.readers)))
 	return z, err

@@ -39,41 +39,6 @@ func DecodeOffset(data []byte) (int64, error) {
 	return offset, nil
 }
 
-// StoredOffset is one offset node.
-type StoredOffset struct {
-	Offset int64
-	// Err says why there is no Offset. It names the node.
-	Err error
-}
-
-// Offsets returns a group's offset nodes, damaged ones included, for the given
-// topics or else for all. The error is about nodes that are not in the result.
-func Offsets(ctx context.Context, s *zksession.Session, g Group, topics ...string) (map[kafka.TopicPartition]StoredOffset, error) {
-	if len(topics) == 0 {
-		var err error
-		if topics, err = children(ctx, s, g.Offsets()); err != nil {
-			return nil, err
-		}
-	}
-	partitions, paths, problems := partitionNodes(ctx, s, g.Offsets(), topics)
-	offsets := make(map[kafka.TopicPartition]StoredOffset, len(paths))
-	for i, node := range s.GetAll(ctx, paths) {
-		stored := StoredOffset{Err: node.Err}
-		if errors.Is(node.Err, zksession.ErrNoNode) {
-			continue
-		}
-		if node.Err == nil {
-			if stored.Offset, stored.Err = DecodeOffset(node.Data); stored.Err != nil {
-				stored.Err = fmt.Errorf("%s: %w", paths[i], stored.Err)
-			}
-		} else if err := cmp.Or(ctx.Err(), s.Err()); err != nil {
-			return nil, err
-		}
-		offsets[partitions[i]] = stored
-	}
-	return offsets, joined(ctx, s, problems)
-}
-
 // PartitionsWithOffsets lists a group's offset nodes, for the given topics or else
 // for all. strays is about nodes that could not be listed, or are no partition.
 func PartitionsWithOffsets(ctx context.Context, s *zksession.Session, g Group, topics ...string) (partitions []kafka.TopicPartition, strays, err error) {
