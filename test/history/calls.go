@@ -46,8 +46,8 @@ func (p *partition) checkCalls(o *ownership) {
 	for e := range maps.Values(latest) {
 		due = max(due, e.Offset+1)
 	}
-	if o.final < due && len(jumps) == 0 && p.endedCleanly(o) {
-		p.violate(UncleanHandover, "%s had handled %d, but left %d stored at %s", member, due-1, o.final, o.end.At.Format(clock))
+	if o.left < due && len(jumps) == 0 && p.endedCleanly(o) {
+		p.violate(UncleanHandover, "%s had handled %d, but left %d stored at %s", member, due-1, o.left, o.end.At.Format(clock))
 	}
 }
 

@@ -164,7 +164,9 @@ func (p *partition) checkLedger() {
 			if e.Member != "" && (owner == nil || owner.claim.Member != e.Member) {
 				p.violate(StaleCommit, "%s stored %d at %s without owning it", e.Member, e.Offset, e.At.Format(clock))
 			}
-			if e.Offset < floor && !p.rewound(owner, e.Offset) {
+			// A copy between the stores has no member, and starts a re-created topic anew.
+			restarted := e.Member == "" && slices.ContainsFunc(p.drops, func(d Drop) bool { return d.Replaced && d.Offset == 0 && d.At.Before(e.At) })
+			if e.Offset < floor && !p.rewound(owner, e.Offset) && !restarted {
 				p.violate(Rewind, "%s stored %d over %d at %s", e.Member, e.Offset, floor, e.At.Format(clock))
 			}
 			if floor = stored; owner != nil {

@@ -13,6 +13,7 @@ const warnedBefore, warnedAfter = 11 * time.Second, 4 * time.Second
 // ownership is a tenure as the application saw it.
 type ownership struct {
 	*tenure
+	left  int64   // the offset that is stored when it ends
 	ended Event   // Revoked or Lost; zero until then
 	steps []Event // Took and Seek
 	calls []Event // Called
@@ -33,7 +34,11 @@ func (p *partition) checkJournal(member string) {
 				p.violate(TwoOwners, "%s was assigned it at %s without a claim", member, e.At.Format(clock))
 				continue
 			}
-			current = &ownership{tenure: p.tenures[i]}
+			// An eager member of a cooperative group hands over what the group leaves with it.
+			if n := len(all); n > 0 && all[n-1].tenure == p.tenures[i] {
+				all[n-1].left = p.storedBetween(e.At, e.At)[0]
+			}
+			current = &ownership{tenure: p.tenures[i], left: p.tenures[i].final}
 			all = append(all, current)
 		case (e.Kind == Took || e.Kind == Called) && current == nil:
 			p.violate(TwoOwners, "%s took %d at %s without owning it", member, e.Offset, e.At.Format(clock))
@@ -108,9 +113,9 @@ func (p *partition) checkHandover(o *ownership) {
 		return
 	}
 	last := o.steps[len(o.steps)-1]
-	stored := o.final == next(last) || o.final > next(last) && last.Kind == Took
-	if !stored && !p.resetTo(o.tenure, o.final) {
-		p.violate(UncleanHandover, "%s was at %d, but left %d stored at %s", o.claim.Member, next(last), o.final, o.end.At.Format(clock))
+	stored := o.left == next(last) || o.left > next(last) && last.Kind == Took
+	if !stored && !p.resetTo(o.tenure, o.left) {
+		p.violate(UncleanHandover, "%s was at %d, but left %d stored at %s", o.claim.Member, next(last), o.left, o.end.At.Format(clock))
 	}
 }
 

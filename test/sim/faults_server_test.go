@@ -215,13 +215,21 @@ func (s strike) truncate() bool {
 	s.must(s.kafka.TruncateFrom(partition(p), from))
 	from = s.logEnd(p)
 	s.dropped(history.Drop{Partition: p, Replaced: true, Offset: from})
-	s.refillLog(p)
 	s.troubles("")
-	return s.hit(fmt.Sprintf("partition %d, from %d; it now ends at %d", p, from, s.logEnd(p)))
+	s.hits(fmt.Sprintf("partition %d, from %d", p, from))
+	s.refillLogs(kerr.NotLeaderForPartition, p)
+	return true
 }
 
 func (s strike) recreate() bool {
+	// Kafka deletes the offsets with the topic. Without ZooKeeper only the members'
+	// memory then tells the group from a new one, so under largest they must live to commit.
+	fragile := s.coordinator && s.reset == "largest"
+	if fragile && (len(s.mends) > 0 || !s.settle()) {
+		return false
+	}
 	s.troubles("")
+	s.hits(topic)
 	for p := range s.partitions {
 		s.dropped(history.Drop{Partition: p, Replaced: true})
 	}
@@ -229,16 +237,25 @@ func (s strike) recreate() bool {
 	if len(s.kafka.Offsets(string(groupID))) == 0 {
 		s.ledger.forgetKafka()
 	}
-	for p := range s.partitions {
-		s.refillLog(p)
+	s.refillLogs(kerr.UnknownTopicOrPartition, s.kafka.Partitions(topic)...)
+	if fragile {
+		s.changed = time.Now()
+		s.finishWork()
 	}
-	return s.hit(topic)
+	return true
 }
 
-func (s strike) refillLog(p int32) {
-	for range s.random.IntN(5) {
-		s.produce(p, 3)
+// refillLogs writes to logs that have just been cut. Real brokers need an election
+// first, and refuse fetches meanwhile. Before Fetch version 13 a member relies on that.
+func (s strike) refillLogs(err *kerr.Error, partitions ...int32) {
+	refusal := s.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: topic, Partitions: partitions, Err: err})
+	time.Sleep(300 * time.Millisecond)
+	for _, p := range partitions {
+		for range s.random.IntN(5) {
+			s.produce(p, 3)
+		}
 	}
+	refusal.Remove()
 }
 
 // expireOffsets stops the group for longer than Kafka keeps its offsets.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -67,7 +68,7 @@ func (r *record) now() (at time.Time) {
 }
 
 func (r *record) notef(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+	text, _, _ := strings.Cut(fmt.Sprintf(format, args...), "\ngoroutine ") // a panic's stack
 	r.locked(func() { r.notes = append(r.notes, note{at: r.stamp(), text: text}) })
 }
 

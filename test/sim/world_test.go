@@ -163,9 +163,9 @@ func (w *world) pass(d time.Duration) {
 	}
 }
 
-// end lets the group finish its work, and shuts everything down.
-func (w *world) end() {
-	if !w.failed() && w.settle() {
+// finishWork waits until all is well and every message is committed.
+func (w *world) finishWork() {
+	if w.settle() {
 		w.await("all is committed", func() error {
 			for p := range w.partitions {
 				if stored, end := w.ledger.offset(p), w.logEnd(p); stored != end {
@@ -175,6 +175,11 @@ func (w *world) end() {
 			return nil
 		})
 	}
+}
+
+// end lets the group finish its work, and shuts everything down.
+func (w *world) end() {
+	w.finishWork()
 	w.mendAll()
 	for len(w.peers) > 0 {
 		w.stopPeer(w.peers[0])
