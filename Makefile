@@ -12,7 +12,7 @@ TARGET ?=
 # For make bench: see docs/performance.md.
 BENCHFLAGS ?=
 
-.PHONY: build test sim chaos bench jars lint test-compose
+.PHONY: build test sim mutants chaos bench jars lint test-compose
 
 build:
 	go build -o zkconsumer ./cmd/zkconsumer
@@ -28,6 +28,9 @@ chaos: jars
 
 sim:
 	go test -C test -count=1 -v -timeout 0 -run TestSimulation ./sim -sim.seed=$(SEED) -sim.faults=$(or $(FAULTS),10000) $(TESTFLAGS)
+
+mutants:
+	go test -C test -count=1 -v -timeout 0 ./mutants -mutants $(TESTFLAGS)
 
 bench:
 	go run -C bench . $(BENCHFLAGS)

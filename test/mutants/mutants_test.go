@@ -2,7 +2,7 @@ package mutants
 
 import "slices"
 
-var mutants = slices.Concat(leases, ticks, fence, done, commits, phases)
+var mutants = slices.Concat(leases, ticks, fence, done, commits, credit, logs, phases, keys)
 
 const (
 	group       = "internal/group"
@@ -11,6 +11,8 @@ const (
 	migrate     = "internal/group/migrate"
 	zkmember    = "internal/group/zkmember"
 	offsetnodes = "internal/zookeeper/offsetnodes"
+	fetch       = "internal/kafka/fetch"
+	runner      = "connector/runner"
 	queue       = "internal/queue"
 	connector   = "connector"
 	stream      = "stream"
@@ -109,6 +111,31 @@ var commits = slices.Concat(
 		edit{"an added partition starts at its end", "case op.claim.Added, op.stored", "case op.stored"},
 		edit{"expired offsets pass for a new group", "case op.claim.Added, op.stored.Vanished && reset != 0:", "case op.claim.Added:"},
 		edit{"an offset that cannot be read passes for none", "if stored[tp].Err == nil {", "if true {"}),
+)
+
+var credit = slices.Concat(
+	in(fetch+"/credit.go", fetch,
+		edit{"promised room counts as free", "st.budget.Room() - st.covered", "st.budget.Room()"},
+		edit{"credit is never given back", "s.stir(p.stream).lend(p, -p.credit, p.ahead)", "s.stir(p.stream)"},
+		edit{"an answer needs no credit", "if size <= p.credit {", "if true {"},
+		edit{"the allowance has no end", "return st.ahead+size <= allowance && st.ahead+size-st.free() <= int64(s.opts.FetchSize)+allowance", "return true"},
+		edit{"a silent broker keeps its credit", "req.lateAt.IsZero() || len(s.fetchers) == 1 ||", "true ||"}),
+	in(queue+"/queue.go", stream,
+		edit{"a queued chunk takes no room", "q.budget.Add(-it.cost())\n\tq.signal()", "q.signal()"}),
+)
+
+var logs = in(fetch+"/position.go", sim,
+	edit{"a stored landmark is not checked", "start.Landmark.TopicIsNewer, start.Landmark.HasEntry", "start.Landmark.TopicIsNewer, false"},
+	edit{"a replaced log is not reported", "Landmark: l}, Replaced: how}", "Landmark: l}, Replaced: errors.Unwrap(how)}"},
+)
+
+var keys = slices.Concat(
+	in(runner+"/schedule.go", sim,
+		edit{"a message passes an earlier one of its key", "if l.job == j {", "if true {"}),
+	in(runner+"/work.go", sim,
+		edit{"a failed message is done", "\t\tif err != nil {\n\t\t\tr.reporter.tellOfFailure", "\t\tif false {\n\t\t\tr.reporter.tellOfFailure"}),
+	in(runner+"/handover.go", sim,
+		edit{"a handover leaves gaps behind handled messages", "s.trim(p, p.highest)", "s.trim(p, -1)"}),
 )
 
 var phases = slices.Concat(

@@ -23,6 +23,7 @@ type style struct {
 	filter  bool // it subscribes by a pattern
 	// instance is its group.instance.id, if it is a static member.
 	instance string
+	rack     string
 	// eager has it offer range too in a cooperative group, as in a change of strategy.
 	eager bool
 	// fickle makes it put messages back, and fail in StartAt.
@@ -74,7 +75,7 @@ func (w *world) anyStyle() style {
 		commit: automatic, streams: pick(r, 1, 1, 2), filter: r.IntN(5) == 0,
 		commitEvery: pick(r, time.Second, 3*time.Second, 10*time.Second), socketTimeout: pick(r, 8*time.Second, 30*time.Second),
 		fetchBytes: pick(r, 300, 4096), stuckTimeout: pick(r, 0, 0, 4*time.Second), fickle: r.IntN(4) == 0,
-		rebalanceTimeout: pick(r, 8*time.Second, 5*time.Minute), eager: w.coordinator && w.strategy == cooperative && r.IntN(5) == 0,
+		rack: pick(r, "", "", "north", "south"), rebalanceTimeout: pick(r, 8*time.Second, 5*time.Minute), eager: w.coordinator && w.strategy == cooperative && r.IntN(5) == 0,
 	}
 	if w.static && r.IntN(4) > 0 {
 		s.instance = w.newName("instance")

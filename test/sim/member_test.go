@@ -136,6 +136,9 @@ func (m *member) config() *connector.Config {
 	set("socket.timeout.ms", m.socketTimeout)
 	set("max.poll.records", batchSize)
 	set("handler.stuck.timeout.ms", m.stuckTimeout)
+	if m.rack != "" {
+		set("client.rack", m.rack)
+	}
 	if m.instance != "" {
 		set("group.instance.id", m.instance)
 	}

@@ -14,6 +14,8 @@ import (
 const (
 	// stallBound is how soon a stall must be listed in Status.Problems.
 	stallBound = 15 * time.Second
+	// resumption is how long the next message may take once the problem has gone.
+	resumption = 2 * time.Second
 	// recoveryBound is how soon all must be well after the last fault. A connection
 	// that fell silent is given up after socket.timeout.ms, 30 s at most here, and a
 	// session and a rebalance may follow.
@@ -81,15 +83,18 @@ func (w *world) recovered() error {
 // the same faults, and the member that holds it lists no problem of it. If none
 // holds it, any member may. A JVM peer's share is nobody's to report.
 func (w *world) checkStalls() {
-	if leftOut("stalls") || time.Since(w.changed) <= stallBound || len(w.peers) > 0 {
-		return
-	}
 	for p := range w.partitions {
 		since := w.stalledSince(p)
-		if since.IsZero() || time.Since(since) <= stallBound || !w.free(fmt.Sprint("partition ", p)) {
+		if since.IsZero() || len(w.peers) > 0 || !w.free(fmt.Sprint("partition ", p)) {
 			continue
 		}
-		if w.count("stalls looked at"); !w.listed(p) {
+		stalled := min(time.Since(since), time.Since(w.changed))
+		switch {
+		case stalled <= stallBound-resumption:
+		case w.listed(p):
+			w.count("stalls found listed")
+			w.lastListed[p] = time.Now()
+		case stalled > stallBound && time.Since(w.lastListed[p]) > resumption:
 			w.noteStatus()
 			w.failf("partition %d stands still since %s, and Status.Problems does not say so", p, since.Format(clock))
 		}

@@ -22,8 +22,7 @@ var (
 	runFlag     = flag.Uint64("sim.run", 0, "replay only the run with this seed")
 	onlyFlag    = flag.String("sim.only", "", "skip the runs whose plans lack one of these words")
 	traceFlag   = flag.Bool("sim.trace", false, "print the whole history of a failed run, with the members' logs")
-	withoutFlag = flag.String("sim.without", "replaced", "leave out these faults and themes, separated by commas")
-	allFlag     = flag.Bool("sim.all", false, "include the faults and checks that are known to fail")
+	withoutFlag = flag.String("sim.without", "", "leave out these faults and themes, separated by commas")
 	limitFlag   = flag.Int("sim.failures", 3, "stop after so many failed runs")
 )
 
@@ -68,7 +67,7 @@ func TestSimulation(t *testing.T) {
 }
 
 func leftOut(name string) bool {
-	return !*allFlag && slices.Contains(strings.Split(*withoutFlag, ","), name)
+	return slices.Contains(strings.Split(*withoutFlag, ","), name)
 }
 
 // simulate plays one run in a bubble, and judges it.

@@ -59,10 +59,11 @@ type world struct {
 	named      int // how many members and peers there have been
 	background sync.WaitGroup
 
-	mends    []mend
-	changed  time.Time // when a fault last began or ended
-	nextBeat time.Time
-	injected map[string]int
+	mends      []mend
+	changed    time.Time // when a fault last began or ended
+	nextBeat   time.Time
+	lastListed [maxPartitions]time.Time // when a stall was last found in Status.Problems
+	injected   map[string]int
 }
 
 func newWorld(t *testing.T, p plan) *world {
@@ -81,7 +82,7 @@ func newWorld(t *testing.T, p plan) *world {
 	}
 	w.zk.Audit(w.ledger.znodeChanged)
 	w.kafka, err = fakekafka.StartWith(w.zk, fakekafka.Options{
-		Brokers: brokers, Era: p.era, Listen: w.network.Listen, LoadTime: pick(w.random, 0, 300*time.Millisecond, 2*time.Second),
+		Brokers: brokers, Racks: []string{"north", "south"}, Era: p.era, Listen: w.network.Listen, LoadTime: pick(w.random, 0, 300*time.Millisecond, 2*time.Second),
 		OnAssignment: w.ledger.assigned, OnCommit: w.ledger.committed, OnRemoval: w.ledger.removed,
 	})
 	w.must(err)
