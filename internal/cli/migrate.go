@@ -22,16 +22,16 @@ const moveTimeout = 2 * time.Minute
 func newMigrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
-		Short: "Move a group from ZooKeeper to Kafka's coordinator, and back",
+		Short: "Move a group from ZooKeeper to Kafka's coordinator or to another cluster, and back",
 		Example: `  zkconsumer migrate status --zookeeper zk1:2181 --group billing
   zkconsumer migrate switch --zookeeper zk1:2181 --group billing
   zkconsumer migrate rollback --zookeeper zk1:2181 --group billing`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say status, switch, rollback or copy-offsets; see zkconsumer migrate --help")
+			return errors.New("say status, switch, rollback, copy-offsets or move; see zkconsumer migrate --help")
 		},
 	}
-	cmd.AddCommand(newMigrateStatusCommand(), newSwitchCommand(), newRollbackCommand(), newCopyOffsetsCommand())
+	cmd.AddCommand(newMigrateStatusCommand(), newSwitchCommand(), newRollbackCommand(), newCopyOffsetsCommand(), newMigrateMoveCommand())
 	return cmd
 }
 

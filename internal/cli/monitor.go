@@ -24,15 +24,17 @@ type monitor struct {
 }
 
 // startMonitor listens at addr, unless that is empty, and sets cfg.Metrics.
-func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config) (*monitor, error) {
+func startMonitor(cmd *cobra.Command, addr string, cfg *connector.Config, more ...prometheus.Collector) (*monitor, error) {
 	m := &monitor{close: func() {}}
 	if addr == "" {
 		return m, nil
 	}
 	cfg.Metrics = metrics.NewRegistry()
 	registry := prometheus.NewRegistry()
-	if err := registry.Register(prommetrics.NewCollector(cfg.Metrics)); err != nil {
-		return nil, err
+	for _, collector := range append(more, prommetrics.NewCollector(cfg.Metrics)) {
+		if err := registry.Register(collector); err != nil {
+			return nil, err
+		}
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))

@@ -90,6 +90,7 @@ func newRootCommand(version string) *cobra.Command {
 		newInventoryCommand(),
 		newLagCommand(),
 		newMigrateCommand(),
+		newMirrorCommand(),
 		newOffsetsCommand(),
 		newPerfCommand(),
 		newProduceCommand(),

@@ -29,7 +29,7 @@ func ResolveStandalone(p Props, hooks Hooks) (Settings, []Warning, error) {
 // the addresses, the timeout, TLS and SASL. The other keys are the caller's, so
 // it says nothing of them, unless one looks like a misspelling.
 func ResolveProducer(p Props) (Settings, []Warning, error) {
-	p = Props{hide(slices.DeleteFunc(slices.Clone(p.entries.get()), func(e entry) bool { return byName[e.key] != nil && !forConnection(e.key) }))}
+	p = Props{hide(slices.DeleteFunc(slices.Clone(p.entries.get()), func(e entry) bool { return byName[e.key] != nil && !ForConnection(e.key) }))}
 	if _, given := p.Get("bootstrap.servers"); !given {
 		if old, ok := p.Get("metadata.broker.list"); ok {
 			p = p.With("bootstrap.servers", old)
@@ -39,7 +39,8 @@ func ResolveProducer(p Props) (Settings, []Warning, error) {
 	return s, slices.DeleteFunc(warnings, Warning.Harmless), err
 }
 
-func forConnection(key string) bool {
+// ForConnection reports whether ResolveProducer reads a key.
+func ForConnection(key string) bool {
 	return slices.ContainsFunc([]string{
 		"bootstrap.servers", "client.id", "broker.version", "request.timeout.ms", "socket.timeout.ms", "receive.buffer.bytes",
 		providersKey, "security.", "ssl.", "sasl.", "java.security.",

@@ -208,6 +208,22 @@ func describeConfigs(ctx context.Context, c *broker.Cluster, topics []string) (m
 	return configs, broker.Summary(problems)
 }
 
+// Settings returns the settings in force for each topic, the brokers' defaults
+// included. Before Kafka 0.11 the error matches broker.ErrUnsupported.
+func Settings(ctx context.Context, c *broker.Cluster, topics []string) (map[string]map[string]string, error) {
+	configs, err := describeConfigs(ctx, c, topics)
+	settings := map[string]map[string]string{}
+	for topic, entries := range configs {
+		settings[topic] = map[string]string{}
+		for _, e := range entries {
+			if e.Value != nil {
+				settings[topic][e.Name] = *e.Value
+			}
+		}
+	}
+	return settings, err
+}
+
 // MaxMessageBytes returns the size of the largest batch that a topic takes, or
 // 0 if neither the brokers nor ZooKeeper, which may be nil, will tell.
 func MaxMessageBytes(ctx context.Context, c *broker.Cluster, s *zksession.Session, topic string) int {

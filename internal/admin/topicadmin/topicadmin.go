@@ -20,9 +20,10 @@ import (
 
 // The highest versions that this package sends; Kafka 4 still takes them.
 const (
-	metadataVersion        = 7
-	createTopicsVersion    = 3
-	describeConfigsVersion = 1
+	metadataVersion         = 7
+	createTopicsVersion     = 3
+	createPartitionsVersion = 1
+	describeConfigsVersion  = 1
 )
 
 // ErrNoTopic says that a topic does not exist and the brokers will not create it.
@@ -39,22 +40,60 @@ func Create(ctx context.Context, c *broker.Cluster, t znodes.NewTopic) error {
 	for key, value := range t.Config {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
-	for backoff, start := new(retry.Backoff), time.Now(); ; {
-		err := askController(ctx, c, topic)
-		switch {
-		case err == nil:
-			return nil
-		case errors.Is(err, kafka.NotController) && time.Since(start) < c.Timeout() && backoff.Wait(ctx):
-			continue
-		case errors.Is(err, kafka.TopicAlreadyExists):
-			err = znodes.ErrTopicExists
+	err := onController(ctx, c, func(conn *broker.Conn) error {
+		req := kmsg.NewPtrCreateTopicsRequest()
+		req.Topics, req.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{topic}, int32(c.Timeout().Milliseconds()/2)
+		resp, err := broker.Send[*kmsg.CreateTopicsResponse](conn, req, createTopicsVersion)
+		if err != nil || len(resp.Topics) == 0 {
+			return err
 		}
+		return explained(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
+	})
+	if errors.Is(err, kafka.TopicAlreadyExists) {
+		err = znodes.ErrTopicExists
+	}
+	if err != nil {
 		return fmt.Errorf("create topic %q: %w", t.Name, err)
+	}
+	return nil
+}
+
+// Grow raises the number of a topic's partitions, which takes Kafka 1.0 or later.
+func Grow(ctx context.Context, c *broker.Cluster, topic string, partitions int) error {
+	err := onController(ctx, c, func(conn *broker.Conn) error {
+		req := kmsg.NewPtrCreatePartitionsRequest()
+		req.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: int32(partitions)}}
+		req.TimeoutMillis = int32(c.Timeout().Milliseconds() / 2)
+		resp, err := broker.Send[*kmsg.CreatePartitionsResponse](conn, req, createPartitionsVersion)
+		if err != nil || len(resp.Topics) == 0 {
+			return err
+		}
+		return explained(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
+	})
+	if err != nil {
+		return fmt.Errorf("give topic %q %d partitions: %w", topic, partitions, err)
+	}
+	return nil
+}
+
+// onController makes a change through the controller, wherever that has moved.
+func onController(ctx context.Context, c *broker.Cluster, change func(*broker.Conn) error) error {
+	for backoff, start := new(retry.Backoff), time.Now(); ; {
+		controller, err := findController(ctx, c)
+		if err == nil {
+			err = c.Call(ctx, controller, change)
+		}
+		if errors.Is(err, kafka.RequestTimedOut) { // it is accepted, and has no leaders yet
+			return nil
+		}
+		if !errors.Is(err, kafka.NotController) || time.Since(start) >= c.Timeout() || !backoff.Wait(ctx) {
+			return err
+		}
 	}
 }
 
-func askController(ctx context.Context, c *broker.Cluster, topic kmsg.CreateTopicsRequestTopic) error {
-	controller, err := askAny(ctx, c, func(conn *broker.Conn) (string, error) {
+func findController(ctx context.Context, c *broker.Cluster) (string, error) {
+	return askAny(ctx, c, func(conn *broker.Conn) (string, error) {
 		if _, err := conn.Pick(kmsg.CreateTopics, createTopicsVersion); err != nil {
 			return "", err
 		}
@@ -68,24 +107,6 @@ func askController(ctx context.Context, c *broker.Cluster, topic kmsg.CreateTopi
 			}
 		}
 		return "", kafka.NotController
-	})
-	if err != nil {
-		return err
-	}
-	return c.Call(ctx, controller, func(conn *broker.Conn) error {
-		req := kmsg.NewPtrCreateTopicsRequest()
-		req.Topics, req.TimeoutMillis = []kmsg.CreateTopicsRequestTopic{topic}, int32(c.Timeout().Milliseconds()/2)
-		resp, err := broker.Send[*kmsg.CreateTopicsResponse](conn, req, createTopicsVersion)
-		if err != nil {
-			return err
-		}
-		for _, t := range resp.Topics {
-			// A timeout means that the topic is accepted and has no leaders yet.
-			if err := explained(t.ErrorCode, t.ErrorMessage); !errors.Is(err, kafka.RequestTimedOut) {
-				return err
-			}
-		}
-		return nil
 	})
 }
 

@@ -24,6 +24,8 @@ type partition struct {
 	// watermark counts only while lagging. Otherwise it is the end.
 	lagging   bool
 	watermark int64
+	// producers has the last batches of each idempotent producer, the newest last.
+	producers map[int64][]appended
 }
 
 // epochStart is where a leader epoch began.
@@ -232,6 +234,9 @@ func (c *Cluster) TruncateFrom(tp kafka.TopicPartition, offset int64) error {
 		}
 		p.end = max(p.first, p.batchStart(offset))
 		p.log = slices.Delete(p.log, p.find(offset), len(p.log))
+		for id, known := range p.producers {
+			p.producers[id] = slices.DeleteFunc(known, func(a appended) bool { return a.offset >= p.end })
+		}
 		return c.beginEpoch(p, p.leader)
 	})
 }

@@ -1,9 +1,11 @@
 package fakekafka
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,7 +18,7 @@ import (
 
 func (c *call) metadata(req *kmsg.MetadataRequest) kmsg.Response {
 	resp := kmsg.NewPtrMetadataResponse()
-	resp.ClusterID = kmsg.StringPtr("in-process")
+	resp.ClusterID = kmsg.StringPtr(fmt.Sprintf("in-process-%d", c.cluster.brokers[0].port))
 	for _, b := range c.broker.knownBrokers() {
 		resp.ControllerID = b.id
 		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.host, Port: b.port, Rack: b.rack})
@@ -178,6 +180,10 @@ func (c *call) produce(req *kmsg.ProduceRequest) kmsg.Response {
 				out.ErrorCode = kerr.MessageTooLarge.Code
 			case c.broker.stale != nil: // no follower will ever confirm it
 				out.ErrorCode = kerr.RequestTimedOut.Code
+			case strings.Contains(c.cluster.settings(t.Topic)["cleanup.policy"], "compact") && slices.ContainsFunc(recs, func(r records.Record) bool { return r.Key == nil }):
+				out.ErrorCode = kerr.CorruptMessage.Code
+			case producerOf(in.Records).id >= 0:
+				c.cluster.storeOnce(p, producerOf(in.Records), recs, &out)
 			default:
 				out.BaseOffset, out.LogStartOffset = p.end, p.first
 				c.cluster.storeEach(p, recs)

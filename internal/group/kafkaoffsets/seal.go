@@ -14,7 +14,8 @@ const Seal = "zkconsumer:membership=zookeeper"
 // ErrSealed keeps a member under the coordinator from reading beside the
 // members in ZooKeeper.
 var ErrSealed = errors.New("the group has been rolled back to ZooKeeper, so this member reads nothing under the coordinator: " +
-	"it needs zookeeper.connect and a way to ZooKeeper (see zkconsumer migrate status)")
+	"it needs zookeeper.connect and a way to ZooKeeper (see zkconsumer migrate status). " +
+	"If zkconsumer migrate move has taken the group to another cluster instead, it needs that cluster's address")
 
 // Sealed reports whether any of the entries carries the Seal.
 func Sealed(entries map[kafka.TopicPartition]Entry) bool {

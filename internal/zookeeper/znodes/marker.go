@@ -95,6 +95,11 @@ func DecodeMarker(data []byte) (Marker, error) {
 	case err != nil:
 	case v.Version != markerVersion:
 		err = errors.New("it has no version")
+	case v.Phase == movedPhase:
+		var moved movedMarker
+		if err = json.Unmarshal(data, &moved); err == nil {
+			return Marker{}, &moved.MovedError
+		}
 	case !slices.Contains(phases, v.Phase):
 		err = fmt.Errorf("it has the unknown phase %.40q", v.Phase)
 	case !slices.Contains([]Storage{ZooKeeperStorage, KafkaStorage, DualStorage}, v.Storage):
@@ -103,6 +108,35 @@ func DecodeMarker(data []byte) (Marker, error) {
 		return v.Marker, nil
 	}
 	return Marker{}, fmt.Errorf("%w: %w", ErrBadMarker, err)
+}
+
+const movedPhase Phase = "moved"
+
+// MovedError is the marker of a group that has gone to another cluster. It is an
+// error that matches ErrBadMarker, because every release answers such a marker
+// alike: members read nothing, and tools change nothing.
+type MovedError struct {
+	// To has addresses of the other cluster.
+	To string `json:"to"`
+	// Previous is the marker that the way back restores, if there was one.
+	Previous json.RawMessage `json:"previous,omitempty"`
+}
+
+type movedMarker struct {
+	Version int   `json:"version"`
+	Phase   Phase `json:"phase"`
+	MovedError
+}
+
+func (e *MovedError) Error() string {
+	return fmt.Sprintf("the group has moved to the cluster at %.200s, and must not be read here (zkconsumer migrate move --back undoes that)", e.To)
+}
+
+func (e *MovedError) Unwrap() error { return ErrBadMarker }
+
+// Encode returns the data of the marker node.
+func (e *MovedError) Encode() ([]byte, error) {
+	return json.Marshal(movedMarker{markerVersion, movedPhase, *e})
 }
 
 // StoredMarker is one reading of the marker node.
