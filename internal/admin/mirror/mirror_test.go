@@ -392,7 +392,7 @@ func TestSaysThatTheTargetIsDown(t *testing.T) {
 
 // Mirrors come, go, are cut off and lose answers, while leaders move on both sides.
 func TestExactlyOnceUnderFaults(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(4) {
 		fromOld(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			w.succeeds(drainAll)

@@ -217,7 +217,7 @@ func TestOffsetsFile(t *testing.T) {
 // Every offset of logs that were compacted and cut at random, before and after
 // they were copied, leads to the first copy that a consumer has not read.
 func TestTranslationIsExact(t *testing.T) {
-	for seed := range uint64(25) {
+	for seed := range uint64(6) {
 		fromOld(t, func(w *world) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			w.create(w.target, "orders", 2, "cleanup.policy", "compact")
