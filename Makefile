@@ -2,6 +2,7 @@
 
 # The race detector needs cgo, and cgo needs a C compiler.
 RACE := $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC | cut -d' ' -f1)" >/dev/null && echo -race)
+MODULES := . test bench examples/sqlite
 TESTFLAGS ?=
 # For make chaos and make sim. The seed 0 picks one.
 SEED ?= 0
@@ -17,8 +18,11 @@ BENCHFLAGS ?=
 build:
 	go build -o zkconsumer ./cmd/zkconsumer
 
+# One module after the other: the first keeps every core busy, which the second one's servers would take for faults.
+# SQLite's driver is slow to compile with the race detector, so its example goes without.
 test: jars
 	@status=0; for module in . test; do go test -C $$module $(RACE) -timeout 14m $(TESTFLAGS) ./... || status=1; done; \
+	go test -C examples/sqlite $(TESTFLAGS) ./... || status=1; \
 	[ -n "$(RACE)" ] || echo "Left out: the race detector, which needs cgo and a C compiler."; \
 	go run -C test ./realcluster/prepare -report; \
 	exit $$status
@@ -40,10 +44,9 @@ jars:
 	@go run -C test ./realcluster/prepare
 
 lint:
-	go vet ./...
-	golangci-lint run
-	cd test && go vet ./... && golangci-lint run
-	cd bench && go vet ./... && golangci-lint run
+	@status=0; for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet ./... && golangci-lint run) || { echo "lint fails in $$module"; status=1; }; \
+	done; exit $$status
 
 test-compose: build
 	bash deploy/test-compose ./zkconsumer

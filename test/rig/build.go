@@ -3,6 +3,8 @@ package rig
 import (
 	"archive/zip"
 	"bytes"
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,14 +38,23 @@ func Build(t *testing.T, dir string, packages ...string) (bin string) {
 	return bin
 }
 
+// LastRelease returns the last release's source, as a zip archive.
+func LastRelease(ctx context.Context) ([]byte, error) {
+	top, _ := exec.CommandContext(ctx, "git", "rev-parse", "--show-toplevel").Output() // the next command fails too
+	archive, err := exec.CommandContext(ctx, "git", "-C", strings.TrimSpace(string(top)), "archive", "--format=zip", lastRelease).Output()
+	if err != nil {
+		return nil, fmt.Errorf("this clone lacks the last release, commit %s", lastRelease)
+	}
+	return archive, nil
+}
+
 // BuildLastRelease is Build for the last release, which it takes from git. It skips
 // the test in a shallow clone, or in a copy of the files without their history.
 func BuildLastRelease(t *testing.T, packages ...string) (bin string) {
 	t.Helper()
-	top, _ := exec.CommandContext(t.Context(), "git", "rev-parse", "--show-toplevel").Output() // the next command fails too
-	archive, err := exec.CommandContext(t.Context(), "git", "-C", strings.TrimSpace(string(top)), "archive", "--format=zip", lastRelease).Output()
+	archive, err := LastRelease(t.Context())
 	if err != nil {
-		t.Skipf("this clone lacks the last release, commit %s: %v", lastRelease, err)
+		t.Skip(err)
 	}
 	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
 	Check(t, err)

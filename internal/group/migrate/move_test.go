@@ -328,6 +328,22 @@ func TestLandmarksSurviveAMove(t *testing.T) {
 	}
 }
 
+func TestSealedOffsetsStillHaveLandmarks(t *testing.T) {
+	inWorld(t, func(w *world) {
+		kafkaOnly := []string{"offsets.storage=kafka", "dual.commit.enabled=false"}
+		a := w.start(kafkaOnly...)
+		w.move(znodes.InKafka)
+		w.move(znodes.InZooKeeper)
+		w.produce("a", "b")
+		w.expect("a", "b")
+		a.stop()
+		w.must(w.kafka.TruncateFrom(first, 0))
+		w.produce("c", "d", "e")
+		w.start(kafkaOnly...)
+		w.expect("c", "d", "e")
+	})
+}
+
 func TestOffsetOfAnEarlierTopicIsNotCarriedIntoKafka(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.must(w.zk.Put(id.Offset(first), []byte("2")))

@@ -11,6 +11,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/offsetnodes"
+	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
@@ -47,8 +48,39 @@ func (m *Member) Read(ctx context.Context, partitions []kafka.TopicPartition) ma
 		m.foundSeal()
 	} else if storage == znodes.KafkaStorage {
 		m.markVanished(ctx, stored)
+		m.borrowLandmarks(ctx, stored)
 	}
 	return stored
+}
+
+// landmarksInZooKeeper reports whether the member's offsets go to Kafka alone, with
+// the seal in the place of a landmark. They are then also written to ZooKeeper,
+// where only the landmark beside them counts.
+func (m *Member) landmarksInZooKeeper() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.opts.Storage == znodes.KafkaStorage && m.present.side == zooKeeperSide && m.marker.Exists
+}
+
+// borrowLandmarks takes ZooKeeper's landmark even if its offset lags. It tells of
+// the same log or of an earlier one, and then messages only repeat.
+func (m *Member) borrowLandmarks(ctx context.Context, stored map[kafka.TopicPartition]group.Stored) {
+	if !m.landmarksInZooKeeper() {
+		return
+	}
+	var bare []kafka.TopicPartition
+	for tp, s := range stored {
+		if s.Found && s.Landmark == (kafka.Landmark{}) {
+			bare = append(bare, tp)
+		}
+	}
+	for tp, copied := range m.sides.InZooKeeper.Read(ctx, bare) {
+		if _, unanswered := errors.AsType[*zksession.Error](copied.Err); unanswered || copied.Err != nil && ctx.Err() != nil {
+			stored[tp] = copied
+		} else {
+			stored[tp] = group.Stored{Position: kafka.Position{Offset: stored[tp].Offset, Landmark: copied.Landmark}, Found: true}
+		}
+	}
 }
 
 // markVanished tells offsets that Kafka has expired from those of a new group.
@@ -112,6 +144,13 @@ func (m *Member) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Posi
 	failed := store.Commit(ctx, offsets)
 	if storage == znodes.KafkaStorage && m.now().side == zooKeeperSide {
 		m.noteCommitted(ctx, offsets, failed)
+	}
+	if m.landmarksInZooKeeper() {
+		accepted := maps.Clone(offsets)
+		maps.DeleteFunc(accepted, func(claim *group.Claim, _ kafka.Position) bool { return failed[claim] != nil })
+		ctx, cancel := retry.WithSilenceTimeout(ctx, evidenceTimeout)
+		defer cancel()
+		m.sides.InZooKeeper.Commit(ctx, accepted) // if this fails, the last landmark serves
 	}
 	return failed
 }

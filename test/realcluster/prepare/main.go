@@ -9,11 +9,17 @@ import (
 	"os"
 
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
+	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
 func main() {
 	report := flag.Bool("report", false, "only say what the tests leave out on this machine")
 	flag.Parse()
+	if *report {
+		if _, err := rig.LastRelease(context.Background()); err != nil {
+			fmt.Printf("Left out: members of the last release beside today's (%v).\n", err)
+		}
+	}
 	err := realcluster.Available()
 	switch {
 	case err != nil && *report:
