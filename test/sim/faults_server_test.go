@@ -27,7 +27,18 @@ var serverFaults = []fault{
 		return s.kafka.MoveLeaderLagging(partition(p), 1+s.random.Int64N(4), min(s.lasts, 3*time.Second)) == nil && s.hit(fmt.Sprint("partition ", p))
 	}},
 	{"broker restart", 3, nil, func(s strike) bool { return s.onBroker(s.kafka.StopBroker) }},
-	{"broker deposed", 2, nil, func(s strike) bool { return s.onBroker(s.kafka.DeposeBroker) }},
+	{"broker deposed", 2, nil, func(s strike) bool {
+		return s.onBroker(func(id int32) error {
+			believed := time.Now()
+			if s.free(fmt.Sprint("broker ", brokers+1-id)) { // or it knows of no other to wait for
+				believed = believed.Add(2 * time.Second)
+			}
+			s.locked(func() {
+				s.depositions = append(s.depositions, [2]time.Time{believed, time.Now().Add(s.lasts + 2*sessionTimeout)})
+			})
+			return s.kafka.DeposeBroker(id)
+		})
+	}},
 	{"broker out of reach", 2, nil, func(s strike) bool {
 		i := s.random.IntN(brokers)
 		target, link := fmt.Sprint("broker ", i+1), s.network.To(s.kafka.Addrs()[i])
@@ -274,11 +285,17 @@ func (s strike) expireOffsets() bool {
 	return s.hit(string(groupID)) && s.refill()
 }
 
-// checkReset fails the run if nothing has happened to the log or the offsets.
+// checkReset fails the run if nothing has happened to the log or the offsets. A
+// member that hears only from a deposed broker cannot tell its short log from a
+// truncated one. It may go back, once it has waited for another.
 func (w *world) checkReset(m *member, reset *connector.OffsetResetError) {
 	var cause bool
 	w.locked(func() {
-		cause = slices.ContainsFunc(w.history.Drops, func(d history.Drop) bool { return d.Partition == reset.Partition }) ||
+		misled := func(d [2]time.Time) bool {
+			return time.Since(d[0]) >= 0 && time.Since(d[1]) < 0
+		}
+		cause = reset.To < reset.From && slices.ContainsFunc(w.depositions, misled) ||
+			slices.ContainsFunc(w.history.Drops, func(d history.Drop) bool { return d.Partition == reset.Partition }) ||
 			slices.ContainsFunc(w.notes, func(n note) bool { return n.fault && strings.HasPrefix(n.text, "offsets expired") })
 	})
 	if !cause {

@@ -40,6 +40,28 @@ var findings = []finding{
 		strike{world: w}.holds(m.name)
 	}},
 	{"offsets expire in a group that has only ever committed to Kafka", withZooKeeper.storing(znodes.KafkaStorage), only(1, "offsets expired")},
+	{"a silent coordinator leaves the list of problems with the partitions", withCoordinator, func(w *world) {
+		for _, m := range w.members {
+			m.host.Stall()
+			s := strike{w, "stalled link", stallBound + 5*beat}
+			s.holds(m.name)
+			s.until(m.name, m.host.Restore)
+		}
+		w.changed = time.Now()
+	}},
+	{"only a deposed broker answers for a second", withCoordinator, func(w *world) {
+		strike{world: w, lasts: time.Minute}.troubles("")
+		w.must(w.kafka.DeposeBroker(1))
+		for _, m := range w.members {
+			m.host.Reset()
+		}
+		w.pass(20 * beat)
+		w.must(w.kafka.StopBroker(2))
+		w.pass(beat)
+		w.must(w.kafka.StartBroker(2))
+		w.must(w.kafka.StartBroker(1))
+	}},
+	{"a firewall forgets every connection", withZooKeeper, only(6, "black hole")},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
 		s := w.anyStyle()

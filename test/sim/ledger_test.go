@@ -128,8 +128,8 @@ func (l *ledger) assigned(a fakekafka.Assignment) {
 	}
 	for _, p := range slices.Sorted(maps.Keys(given)) {
 		// A generation comes twice when a static member's next process takes its place.
-		if h := l.holders[p]; h != nil && h.ID == given[p].ID && !h.leaving && (a.Protocol == cooperative || a.Generation == h.generation) {
-			h.gone, h.generation = "", a.Generation
+		if h := l.holders[p]; h != nil && h.ID == given[p].ID && (a.Protocol == cooperative || a.Generation == h.generation) {
+			h.gone, h.leaving, h.generation = "", false, a.Generation
 			continue
 		}
 		l.endHolder(p)

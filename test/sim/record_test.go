@@ -20,9 +20,10 @@ type record struct {
 	failures []string
 	counts   map[string]int
 
-	written map[history.Message]time.Time
-	waiting map[history.Message]time.Time // what nobody has been handed, and since when
-	flowed  map[int32]time.Time           // when a message was last handed out
+	written     map[history.Message]time.Time
+	waiting     map[history.Message]time.Time // what nobody has been handed, and since when
+	flowed      map[int32]time.Time           // when a message was last handed out
+	depositions [][2]time.Time                // from when to when a deposed broker may be believed
 	// A member is troubled from the beginning of a fault that touches it until a
 	// while after the end. The empty name stands for all members.
 	troubledUntil map[string]time.Time

@@ -146,7 +146,9 @@ func (m *machine) stop() {
 func (m *machine) due(now time.Time) (join *attempt, beat *heartbeat, next time.Time) {
 	next = now.Add(time.Hour)
 	if m.lease != 0 && !now.Before(m.giveUpAt()) {
-		m.lose(now, fmt.Errorf("the coordinator has not confirmed the membership for %s", now.Sub(m.session.heard).Round(time.Millisecond)))
+		cause := fmt.Errorf("the coordinator has not confirmed the membership for %s", now.Sub(m.session.heard).Round(time.Millisecond))
+		m.joinTrouble.note(m.session.heard, cause) // or the silence would leave the list of problems
+		m.lose(now, cause)
 	}
 	switch {
 	case m.phase != waiting, m.holdsTooMuch(): // a new subscription can take partitions away at any time
