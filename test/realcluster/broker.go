@@ -155,6 +155,9 @@ func (b *Broker) tuning() map[string]string {
 func (b *Broker) identity() map[string]string {
 	c := b.cluster
 	props := map[string]string{"broker.id": fmt.Sprint(b.ID), "log.dirs": b.DataDir()}
+	if c.Version.AtLeast(Kafka28) {
+		props["broker.rack"] = fmt.Sprint("rack-", b.ID)
+	}
 	if !c.kraft() {
 		props["zookeeper.connect"] = c.Connect()
 		props["zookeeper.session.timeout.ms"] = "6000"

@@ -109,14 +109,7 @@ func testCompactedLog(t *testing.T, c *realcluster.Cluster) {
 	}
 	produce(t, c, batch)
 	produce(t, c, filler) // the last segment is never compacted
-	rig.Await(t, func() error {
-		for line := range strings.Lines(c.Brokers[0].Log()) {
-			if strings.Contains(line, "cleaned log") && strings.Contains(line, topic) {
-				return nil
-			}
-		}
-		return errors.New("the broker has not compacted the log")
-	})
+	awaitCompaction(t, c, topic)
 
 	g := rig.NewGroup(t, c, topic)
 	first := g.Join("a", 1).Take(2).Leave()
@@ -133,9 +126,9 @@ func testCompactedLog(t *testing.T, c *realcluster.Cluster) {
 	wantNoErrors(t, first, second)
 }
 
-func wantReset(t *testing.T, g *rig.Group, m *rig.Member, from, to int64) {
+func wantReset(t *testing.T, topic string, m *rig.Member, from, to int64) {
 	t.Helper()
-	want := connector.OffsetResetError{Topic: g.Topic, From: from, To: to}
+	want := connector.OffsetResetError{Topic: topic, From: from, To: to}
 	rig.Await(t, func() error {
 		errs := m.Errors()
 		return rig.Unless(slices.ContainsFunc(errs, func(err error) bool {
@@ -154,23 +147,19 @@ func testTopicRecreated(t *testing.T, c *realcluster.Cluster) {
 	m := running.Join("a", 1).Read()
 	running.WantEachOnce(m)
 
-	rig.Check(t, c.Znodes().Put("/admin/delete_topics/"+topic, ""))
-	rig.Await(t, func() error {
-		pending, err := c.Znodes().Children("/admin/delete_topics")
-		return errors.Join(err, rig.Unless(!slices.Contains(pending, topic), "the topic is not deleted"))
-	})
+	deleteTopic(t, c, topic)
 	rig.Check(t, c.CreateTopic(rig.Context(t), realcluster.Topic{Name: topic}))
 	running.Fill(5)
 
-	wantReset(t, running, m, 20, 0)
+	wantReset(t, topic, m, 20, 0)
 	running.AwaitOffsets(map[int32]int64{0: 5})
 	wantDelivered(t, m, 0, append(span(0, 20), span(0, 5)...))
 
 	m = stopped.Join("a", 1, "auto.offset.reset=largest").Read()
-	wantReset(t, stopped, m, 20, 5)
+	wantReset(t, topic, m, 20, 0)
 	stopped.Fill(1)
 	stopped.AwaitOffsets(map[int32]int64{0: 6})
-	wantDelivered(t, m, 0, []int64{5})
+	wantDelivered(t, m, 0, span(0, 6))
 }
 
 func testRetention(t *testing.T, c *realcluster.Cluster) {
@@ -185,7 +174,7 @@ func testRetention(t *testing.T, c *realcluster.Cluster) {
 	})
 
 	m := g.Join("a", 1).Read()
-	wantReset(t, g, m, 3, 10)
+	wantReset(t, topic, m, 3, 10)
 	g.AwaitOffsets(map[int32]int64{0: 11})
 	wantDelivered(t, m, 0, []int64{10})
 }

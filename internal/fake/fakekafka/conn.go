@@ -27,6 +27,8 @@ type conn struct {
 	link   *Link
 	socket net.Conn
 	hangUp context.CancelFunc
+	// fetched says that it has carried a Fetch.
+	fetched bool
 }
 
 func (c *conn) run(ctx context.Context) {

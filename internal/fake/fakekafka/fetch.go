@@ -37,6 +37,7 @@ func (w *wanted) urgent() bool {
 // fetch waits until it has the request's least bytes, something urgent, or no
 // time left.
 func (c *call) fetch(req *kmsg.FetchRequest) kmsg.Response {
+	c.fetched = true
 	session, err := c.broker.session(req)
 	if err != nil {
 		return &kmsg.FetchResponse{ErrorCode: err.Code}

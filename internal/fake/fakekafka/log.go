@@ -226,7 +226,8 @@ func (c *Cluster) TruncateBefore(tp kafka.TopicPartition, offset int64) error {
 
 // TruncateFrom drops the messages at and above offset and begins a new leader
 // epoch, as an unclean election does. Later messages take their offsets. A
-// batch goes whole, so the log may end below offset: see Bounds.
+// batch goes whole, so the log may end below offset: see Bounds. The leader stays,
+// but drops the connections that fetch, as the old one would by going down.
 func (c *Cluster) TruncateFrom(tp kafka.TopicPartition, offset int64) error {
 	return c.with(tp, func(p *partition) error {
 		if err := p.checkOffset(offset); err != nil {
@@ -236,6 +237,13 @@ func (c *Cluster) TruncateFrom(tp kafka.TopicPartition, offset int64) error {
 		p.log = slices.Delete(p.log, p.find(offset), len(p.log))
 		for id, known := range p.producers {
 			p.producers[id] = slices.DeleteFunc(known, func(a appended) bool { return a.offset >= p.end })
+		}
+		if p.leader != noLeader {
+			for conn := range c.brokers[p.leader-1].conns {
+				if conn.fetched {
+					conn.hangUp()
+				}
+			}
 		}
 		return c.beginEpoch(p, p.leader)
 	})

@@ -377,7 +377,7 @@ func (s *scheduler) broke(req *request, err error) {
 // timedOut gives up all of a fetcher's connections. They may be as dead as the one
 // that was silent, and each would take a timeout of its own to show it.
 func (s *scheduler) timedOut(f *fetcher, err error, since time.Time) {
-	for _, p := range s.partitions {
+	for p := range s.partitions.all() {
 		if p.fetcher == f {
 			s.lose(p, err, since)
 		}

@@ -93,7 +93,7 @@ func (s *scheduler) window(st *stream, f *fetcher) int64 {
 	if !s.opts.GrowWindow || f.roundTrip <= nearby || s.now.Sub(st.emptyAt) > 4*f.latency {
 		return 0
 	}
-	limit := min(maxWindow/int64(max(len(s.streams), 1)), windowFetches*int64(s.opts.FetchSize))
+	limit := min(maxWindow/int64(max(s.streams.len(), 1)), windowFetches*int64(s.opts.FetchSize))
 	return min(int64(f.roundTrip.Seconds()*windowRate), limit)
 }
 
@@ -239,7 +239,7 @@ func (s *scheduler) admit(p *partition, size int64) bool {
 func (s *scheduler) markLate(f *fetcher) {
 	for i := range f.conns {
 		req := &f.conns[i].request
-		if !f.conns[i].busy || req.late || req.lateAt.IsZero() || len(s.fetchers) == 1 || !s.reached(req.lateAt) {
+		if !f.conns[i].busy || req.late || req.lateAt.IsZero() || s.fetchers.len() == 1 || !s.reached(req.lateAt) {
 			continue
 		}
 		req.late = true
@@ -260,7 +260,7 @@ func (s *scheduler) markLate(f *fetcher) {
 func (s *scheduler) expectBy(req *request) {
 	if req.lateAt.IsZero() {
 		req.lateAt = s.now.Add(slack + 2*req.conn.fetcher.latency)
-		if len(s.fetchers) > 1 {
+		if s.fetchers.len() > 1 {
 			s.remind(req.lateAt)
 		}
 	}

@@ -152,7 +152,7 @@ func TestCloseInterruptsRequests(t *testing.T) {
 			t.Fatal("Close waits for the brokers")
 		}
 		q.add(2, 0)
-		if len(r.scheduler.partitions)+len(r.added) != 3 {
+		if r.scheduler.partitions.len()+len(r.added) != 3 {
 			t.Error("a sink was taken on after Close")
 		}
 	})

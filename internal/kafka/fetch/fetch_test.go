@@ -279,7 +279,7 @@ func TestClosedSinksAreLetGo(t *testing.T) {
 		r.Wake()
 		eventually(t, "all but the connection for metadata to close", func() bool { return s.read(&s.open) <= 1 })
 		r.Manager.mu.Lock()
-		if n := len(r.scheduler.partitions) + len(r.scheduler.streams) + len(r.scheduler.fetchers) + len(r.crews); n > 0 {
+		if n := r.scheduler.partitions.len() + r.scheduler.streams.len() + r.scheduler.fetchers.len() + len(r.crews); n > 0 {
 			t.Errorf("%d things are still held", n)
 		}
 		r.Manager.mu.Unlock()

@@ -83,7 +83,7 @@ type fetchConn struct {
 func (s *scheduler) fetcherFor(tp kafka.TopicPartition, node broker.Node) *fetcher {
 	spread := crc32.ChecksumIEEE([]byte(tp.Topic)) + uint32(tp.Partition)
 	key := fetcherKey{node, spread % uint32(min(s.opts.Fetchers, 1<<16))}
-	if f := s.fetchers[key]; f != nil {
+	if f := s.fetchers.get(key); f != nil {
 		return f
 	}
 	if s.quotas[node] == nil {
@@ -93,7 +93,7 @@ func (s *scheduler) fetcherFor(tp kafka.TopicPartition, node broker.Node) *fetch
 	for i := range f.conns {
 		f.conns[i] = fetchConn{fetcher: f, role: min(i, catchUp)}
 	}
-	s.fetchers[key] = f
+	s.fetchers.add(key, f)
 	return f
 }
 
@@ -109,7 +109,7 @@ func (s *scheduler) setFetcher(p *partition, f *fetcher) {
 // retire ends a fetcher that has no partitions.
 func (s *scheduler) retire(f *fetcher) {
 	f.retired = true
-	delete(s.fetchers, f.fetcherKey)
+	s.fetchers.remove(f.fetcherKey)
 	s.out.retired = append(s.out.retired, f)
 	if !f.quota.remembers(s.now) {
 		delete(s.quotas, f.node)

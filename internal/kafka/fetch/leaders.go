@@ -166,15 +166,15 @@ func (s *scheduler) locate() {
 // refreshLeaders starts a lookup for the partitions that have a leader, if one is due.
 func (s *scheduler) refreshLeaders() {
 	ls := &s.leaders
-	if ls.fullAt.IsZero() || len(s.fetchers) == 0 {
+	if ls.fullAt.IsZero() || s.fetchers.len() == 0 {
 		ls.fullAt, ls.refreshedAt = s.now, s.now
 	}
-	if len(s.partitions)+len(s.fetchers) == 0 {
+	if s.partitions.len()+s.fetchers.len() == 0 {
 		clear(ls.routes)
 	}
 	interval := min(refreshInterval, s.opts.MetadataMaxAge)
-	fullInterval := min(max(interval, time.Duration(len(s.partitions))*refreshEach), s.opts.MetadataMaxAge)
-	for _, f := range s.fetchers {
+	fullInterval := min(max(interval, time.Duration(s.partitions.len())*refreshEach), s.opts.MetadataMaxAge)
+	for f := range s.fetchers.all() {
 		if !f.silentSince.IsZero() && !f.quota.remembers(s.now) || f.inquiry != nil {
 			fullInterval = min(fullInterval, refreshSilent)
 		}
@@ -186,8 +186,8 @@ func (s *scheduler) refreshLeaders() {
 	l := &lookup{started: s.now, topics: []string{}}
 	if ls.refreshedAt = s.now; full {
 		topics := map[string]bool{}
-		for tp := range s.partitions {
-			topics[tp.Topic] = true
+		for p := range s.partitions.all() {
+			topics[p.Topic] = true
 		}
 		l.topics = slices.AppendSeq(l.topics, maps.Keys(topics))
 		slices.Sort(l.topics)
@@ -225,7 +225,7 @@ func (s *scheduler) located(l *lookup, meta *broker.Metadata, err error) {
 	if !refresh {
 		return
 	}
-	for _, p := range s.partitions {
+	for p := range s.partitions.all() {
 		if _, asked := slices.BinarySearch(l.topics, p.Topic); !asked || p.fetcher == nil || !p.placedAt.Before(l.started) {
 			continue
 		}

@@ -25,7 +25,8 @@ import (
 // any error, and after a gap between two answers. A catch-up fetch does it always,
 // if the entry is small. A poll cannot, for the broker would answer at once. So
 // what a poll brings without a gap is delivered, and the landmark from before it
-// is checked a little later, in an audit.
+// is checked a little later, in an audit. That finds a topic which was created
+// again in no time. A truncation needs a new leader, and so never comes unseen.
 
 const (
 	noEpoch = -1
@@ -133,6 +134,9 @@ func (s *scheduler) gap(p *partition, at time.Time) bool {
 	limit := maxGap + p.fetcher.roundTrip
 	if s.opts.MinBytes > 1 { // every poll may take its whole wait
 		limit += s.opts.MaxWait
+	}
+	if p.fetcher.quota.throttles(s.now) { // every check would come out of the quota
+		limit += quotaWindow
 	}
 	return p.landmark.HasEntry && !p.namesTopic() && at.Sub(p.heard) > limit
 }
@@ -269,6 +273,9 @@ func (s *scheduler) advance(p *partition, pr *partitionRequest, chunk feed.Chunk
 		p.remember(old)
 		if pr.purpose == reading && !p.namesTopic() && !p.audit.HasEntry {
 			wait := min(time.Duration(old.Size)*time.Second/auditRate, maxAuditWait)
+			if p.fetcher.quota.throttles(s.now) {
+				wait = maxAuditWait
+			}
 			p.audit, p.auditAt = old, s.now.Add(auditAfter+wait)
 		}
 	}

@@ -15,7 +15,7 @@ import "time"
 const (
 	firstLimit  = 256 << 10
 	quotaWindow = 10 * time.Second
-	// A delay of up to shortDelay only paces us, and needs no smaller requests.
+	// A delay of up to shortDelay only paces us, unless a whole window brings nothing.
 	shortDelay = time.Second
 	// A connection that would be ignored for longer than longDelay is closed.
 	longDelay = 5 * time.Second
@@ -29,6 +29,7 @@ const (
 type quota struct {
 	limit       int // on the bytes of one request
 	pausedUntil time.Time
+	servedAt    time.Time // the last answer with messages
 	// since and until span the present or last run of throttled answers.
 	since, until time.Time
 }
@@ -47,6 +48,9 @@ func (q *quota) remembers(now time.Time) bool { return now.Before(q.until.Add(qu
 
 // observe takes in an answer, and reports whether to close its connection.
 func (q *quota) observe(now time.Time, asked int, r result) (hangUp bool) {
+	if r.bytes > minProbe {
+		q.servedAt = now
+	}
 	if r.throttle == 0 {
 		if r.bytes >= q.limit/2 {
 			q.limit = min(2*q.limit, maxRequestBytes)
@@ -56,7 +60,7 @@ func (q *quota) observe(now time.Time, asked int, r result) (hangUp bool) {
 	if !q.throttles(now) {
 		q.since = now
 	}
-	if r.refused() || r.throttle > shortDelay {
+	if r.throttle > shortDelay || r.refused() && now.Sub(q.servedAt) > quotaWindow {
 		// The delay is to the window as the excess is to what the window allows.
 		allowed := float64(quotaWindow) / float64(quotaWindow+r.throttle)
 		q.limit = max(int(float64(min(q.limit, asked))*allowed/2), minAsk)

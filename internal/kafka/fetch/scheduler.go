@@ -31,9 +31,9 @@ type scheduler struct {
 	now  time.Time
 	out  output
 
-	partitions map[kafka.TopicPartition]*partition
-	streams    map[*feed.Budget]*stream
-	fetchers   map[fetcherKey]*fetcher
+	partitions roster[kafka.TopicPartition, *partition]
+	streams    roster[*feed.Budget, *stream]
+	fetchers   roster[fetcherKey, *fetcher]
 	quotas     map[broker.Node]*quota
 	lost       list
 	resting    list // in the order in which their pauses end
@@ -64,12 +64,9 @@ type output struct {
 
 func newScheduler(opts feed.Options) *scheduler {
 	return &scheduler{
-		opts:       opts,
-		partitions: map[kafka.TopicPartition]*partition{},
-		streams:    map[*feed.Budget]*stream{},
-		fetchers:   map[fetcherKey]*fetcher{},
-		quotas:     map[broker.Node]*quota{},
-		leaders:    leaders{routes: map[kafka.TopicPartition]route{}},
+		opts:    opts,
+		quotas:  map[broker.Node]*quota{},
+		leaders: leaders{routes: map[kafka.TopicPartition]route{}},
 	}
 }
 
@@ -136,26 +133,26 @@ func (s *scheduler) add(sink feed.Sink) {
 		return
 	}
 	p := &partition{TopicPartition: sink.Partition(), sink: sink, position: startAt(sink.Start()), end: -1}
-	if old := s.partitions[p.TopicPartition]; old != nil {
+	if old := s.partitions.get(p.TopicPartition); old != nil {
 		s.forget(old)
 	}
-	if len(s.partitions) == 0 {
+	if s.partitions.len() == 0 {
 		s.upkeepAt = s.now.Add(upkeepInterval)
 		s.remind(s.upkeepAt)
 	}
 	budget := sink.Budget()
-	if p.stream = s.streams[budget]; p.stream == nil {
+	if p.stream = s.streams.get(budget); p.stream == nil {
 		p.stream = &stream{budget: budget}
-		s.streams[budget] = p.stream
+		s.streams.add(budget, p.stream)
 	}
 	p.stream.members++
-	s.partitions[p.TopicPartition] = p
+	s.partitions.add(p.TopicPartition, p)
 	s.placeNew(p)
 }
 
 // wake says that streams may have room again.
 func (s *scheduler) wake() {
-	for _, st := range s.streams {
+	for st := range s.streams.all() {
 		if st.line.len+st.slowLine.len > 0 {
 			s.stir(st)
 		}
@@ -165,9 +162,9 @@ func (s *scheduler) wake() {
 func (s *scheduler) forget(p *partition) {
 	s.enter(p, gone)
 	s.setFetcher(p, nil)
-	delete(s.partitions, p.TopicPartition)
+	s.partitions.remove(p.TopicPartition)
 	if p.stream.members--; p.stream.members == 0 {
-		delete(s.streams, p.stream.budget)
+		s.streams.remove(p.stream.budget)
 	}
 }
 
@@ -189,18 +186,18 @@ func (s *scheduler) tick() {
 		s.upkeepAt = s.now.Add(upkeepInterval)
 		s.upkeep()
 	}
-	for _, f := range s.fetchers {
+	for f := range s.fetchers.all() {
 		s.markLate(f)
 		s.touch(f)
 	}
-	if len(s.partitions)+len(s.fetchers) > 0 {
+	if s.partitions.len()+s.fetchers.len() > 0 {
 		s.remind(s.upkeepAt)
 	}
 }
 
 // upkeep drops what is no longer needed, and looks for what is stuck.
 func (s *scheduler) upkeep() {
-	for _, f := range s.fetchers {
+	for f := range s.fetchers.all() {
 		if f.members > 0 {
 			f.usedAt = s.now
 		} else if s.now.Sub(f.usedAt) > keepUnused {
@@ -209,7 +206,7 @@ func (s *scheduler) upkeep() {
 		f.silentSince = f.silence(s.now)
 	}
 	var troubled []*partition
-	for _, p := range s.partitions {
+	for p := range s.partitions.all() {
 		if !s.dropped(p) && s.tend(p) {
 			troubled = append(troubled, p)
 		}
