@@ -254,8 +254,7 @@ func (s *scheduler) relocate(p *partition, meta *broker.Metadata, err error, sin
 	case exists:
 		err = errNoLeader
 	case err == nil && meta.Errors[p.Topic] == nil:
-		err = errUnknownPartition
-		p.newLife = p.newLife || !p.heard.IsZero() && r.topicID == p.route.topicID
+		err = errUnknownPartition // no sign of a deletion: a broker that has just started says so too
 	}
 	s.enter(p, locating)
 	s.setFetcher(p, nil)
