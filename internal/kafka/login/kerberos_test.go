@@ -82,3 +82,16 @@ func FuzzFiles(f *testing.F) {
 		}
 	})
 }
+
+func FuzzTicketCache(f *testing.F) {
+	const name = "\x00\x00\x00\x01\x00\x00\x00\x01\x00\x00\x00\x01R\x00\x00\x00\x02al"
+	entry := name + name + "\x00\x11" + strings.Repeat("\x00", 4+21)
+	f.Add("\x05\x04\x00\x00" + name + entry + strings.Repeat("\x00", 16))
+	f.Add("\x05\x04\x00\x00" + name + entry + "\x7f\xff\xff\xff") // that many addresses
+	f.Fuzz(func(t *testing.T, content string) {
+		owner, tickets, err := parseCache([]byte(content))
+		if err == nil && (!strings.Contains(content, owner.realm) || len(tickets)*40 > len(content)) {
+			t.Errorf("%d bytes gave %v and %d tickets", len(content), owner, len(tickets))
+		}
+	})
+}

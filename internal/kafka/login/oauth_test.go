@@ -43,13 +43,13 @@ func TestTokenIsSharedRenewedAndKeptThroughAnOutage(t *testing.T) {
 		fmt.Fprintf(w, `{"access_token":"t%d","expires_in":100}`, issued.Add(1))
 	}, func(t *testing.T, o *OAuth) {
 		for _, step := range []struct {
-			after time.Duration
+			after int // seconds
 			down  bool
 			want  string
 		}{
 			{0, false, "t1"}, {70, false, "t1"}, {15, false, "t2"}, {85, true, "t2"}, {20, true, ""}, {0, false, "t3"},
 		} {
-			time.Sleep(step.after * time.Second)
+			time.Sleep(time.Duration(step.after) * time.Second)
 			down.Store(step.down)
 			var logins sync.WaitGroup
 			for range 5 {
