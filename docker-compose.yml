@@ -3,6 +3,7 @@
 #   docker compose up --wait                           # Kafka 0.8.2.1 on ZooKeeper 3.9.4
 #   ZOOKEEPER_VERSION=3.4.6 docker compose up --wait   # the ZooKeeper of its day, for Kafka up to 1.1.1
 #   KAFKA_VERSION=3.9.1 docker compose up --wait       # or any other that has a directory in deploy/
+#   docker compose --profile target up --wait          # also a Kafka 4 cluster to move to: see docs/mirror.md
 #   docker compose down                                # also drops the data; do it before changing a version
 #
 # docs/testing.md lists the other variables.
@@ -94,3 +95,26 @@ services:
       ID: 2
       PORT: ${KAFKA_PORT_2:-9093}
       VERSION: ${KAFKA_VERSION:-0.8.2.1}
+
+  # A second cluster, of one broker. "down" needs --profile target too.
+  target:
+    profiles: [target]
+    build:
+      context: deploy
+      args:
+        <<: *base
+        SERVER: kafka-4.1.1
+    image: zkconsumer-target:4.1.1
+    pull_policy: never
+    init: true
+    command: [kafka.sh]
+    environment:
+      ID: 1
+      PORT: ${TARGET_PORT:-9094}
+      VERSION: 4.1.1
+      CLUSTER_ID: emtjb25zdW1lci1vdGhlcg
+      REPLICAS: 1
+    ports: ["127.0.0.1:${TARGET_PORT:-9094}:${TARGET_PORT:-9094}"]
+    healthcheck:
+      <<: *check
+      test: [CMD, bash, kafka.sh, check]

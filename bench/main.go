@@ -26,7 +26,7 @@ type benchCase struct {
 var cases = []benchCase{
 	{"plain", plain}, {"snappy", snappy}, {"gzip", gzip}, {"large", large}, {"console", console},
 	{"latency", latency}, {"idle", idle}, {"backlog", backlog}, {"commit", commit}, {"group", group},
-	{"batches", batches}, {"far", far},
+	{"batches", batches}, {"far", far}, {"mirror", mirror}, {"move", move},
 }
 
 // options are the flags.

@@ -33,7 +33,7 @@ fi
 
 config=/data/server.properties
 {
-  cat kafka.properties
+  sed "s/replication.factor=2/replication.factor=${REPLICAS:-2}/" kafka.properties
   echo "broker.id=$ID"
   listeners="PLAINTEXT://:$PORT"
   if kraft; then
@@ -59,6 +59,6 @@ config=/data/server.properties
 
 java=(java -Xmx512m -Dlog.level=INFO -cp '.:lib/*')
 if kraft; then
-  "${java[@]}" kafka.tools.StorageTool format --ignore-formatted -t emtjb25zdW1lci1sb2NhbA -c "$config"
+  "${java[@]}" kafka.tools.StorageTool format --ignore-formatted -t "${CLUSTER_ID:-emtjb25zdW1lci1sb2NhbA}" -c "$config"
 fi
 exec "${java[@]}" kafka.Kafka "$config"
