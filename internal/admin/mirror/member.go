@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
@@ -65,6 +66,9 @@ func (m *Mirror) join(ctx context.Context) (*member, error) {
 	}
 	cfg.StartAt, cfg.OnError, cfg.OnRevoked, cfg.OnLost = mb.startAt, mb.onError, mb.forget, mb.forget
 	mb.connector, err = connector.Create(ctx, cfg)
+	if _, bad := errors.AsType[config.PropertyErrors](err); bad {
+		err = permanent(err)
+	}
 	return mb, m.source.blame(err)
 }
 

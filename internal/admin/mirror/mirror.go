@@ -29,6 +29,10 @@ const groupPrefix = "zkconsumer-mirror-"
 // problemTarget is the kind of problem that says the target takes no writes.
 const problemTarget problem.Kind = "target"
 
+// startPatience is how long a mirror tries to get ready for the first time. Later
+// it keeps trying, because its settings have proved right.
+const startPatience = time.Minute
+
 // Options say what a Mirror copies, and how.
 type Options struct {
 	Filter stream.TopicFilter
@@ -86,13 +90,13 @@ func (p *Pair) NewMirror(opts Options) *Mirror {
 func (m *Mirror) Run(ctx context.Context) error {
 	backoff := retry.Backoff{Min: 200 * time.Millisecond, Max: 10 * time.Second}
 	err := m.checkGroup(ctx)
-	for joined := false; err == nil; {
+	for joined, start := false, time.Now(); err == nil; {
 		var member *member
 		if member, err = m.join(ctx); err == nil {
 			joined = true
 			err = member.work(ctx)
 		}
-		if err == nil || ctx.Err() != nil || !joined || isPermanent(err) {
+		if err == nil || ctx.Err() != nil || isPermanent(err) || !joined && time.Since(start) > startPatience {
 			break
 		}
 		m.opts.Report(err)

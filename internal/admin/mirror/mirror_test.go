@@ -135,6 +135,14 @@ func TestFollowsNewTopicsAndPartitions(t *testing.T) {
 	})
 }
 
+func TestRidesOutTroubleAtTheStart(t *testing.T) {
+	fromOld(t, func(w *world) {
+		w.fill(orders0, 5)
+		w.target.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.UnknownTopicOrPartition, Count: 2})
+		w.succeeds(drainAll, "copied 5 messages")
+	})
+}
+
 func TestRefusesAnUnfitTarget(t *testing.T) {
 	for name, test := range map[string]func(*world){
 		"other data": func(w *world) {
