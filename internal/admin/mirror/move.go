@@ -113,6 +113,11 @@ func (p *Pair) readMoves(ctx context.Context, req MoveRequest) (moves []*Move, e
 		if m.from, err = from.readGroup(ctx, group); err != nil {
 			return nil, err
 		}
+		if len(m.from.topics()) == 0 { // its first commit may be yet to come
+			if err := m.from.requireStopped(ctx); err != nil {
+				return nil, fmt.Errorf("the group '%s': %w", group, err)
+			}
+		}
 		if m.chooseOffsets(existing); len(m.given) == 0 && req.Groups == nil {
 			continue
 		} else if len(m.given) == 0 {

@@ -109,6 +109,18 @@ func TestMoveWaits(t *testing.T) {
 	})
 }
 
+func TestMoveWaitsForAFirstCommit(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.must(w.zk.Delete(app.Offset(orders0)))
+		w.must(w.zk.Put(app.Member("app_jvm"), nil))
+		move := w.start("migrate move --all-groups --wait")
+		move.awaitText("stop app_jvm")
+		w.setOffset(app, orders0, 12)
+		w.must(w.zk.Delete(app.Member("app_jvm")))
+		move.ends(0, "app orders 0 12 2 moved")
+	})
+}
+
 func TestMoveRefuses(t *testing.T) {
 	for says, spoil := range map[string]func(*world){
 		"past the end of orders-0":                   func(w *world) { w.setOffset(app, orders0, 21) },
