@@ -1,6 +1,7 @@
 package kafkamember
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"strconv"
@@ -65,11 +66,14 @@ func (b baseline) metadata(topic string) string {
 func (m *Member) updateBaseline(v view) baseline {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	next := baseline{}
+	next, ids := baseline{}, map[string][16]byte{}
 	for topic := range v.streams {
+		ids[topic] = cmp.Or(v.ids[topic], m.topicIDs[topic])
 		count, described := v.counts[topic]
 		old, known := m.baseline[topic]
 		switch {
+		case m.topicIDs[topic] != [16]byte{} && m.topicIDs[topic] != ids[topic]:
+			next[topic] = 0 // it has been created again
 		case known && described:
 			next[topic] = min(old, int32(count)) // fewer means that it was deleted
 		case known:
@@ -80,7 +84,7 @@ func (m *Member) updateBaseline(v view) baseline {
 			next[topic] = int32(count)
 		}
 	}
-	m.baseline, m.baselineFor = next, v.sub
+	m.baseline, m.baselineFor, m.topicIDs = next, v.sub, ids
 	return maps.Clone(next)
 }
 

@@ -29,6 +29,7 @@ var topicA = group.Subscription{Pattern: group.Static, Streams: map[string]int{"
 type world struct {
 	*testing.T
 	ctx     context.Context
+	era     fakekafka.Era
 	network *memnet.Network
 	fake    *fakekafka.Cluster
 	cluster *broker.Cluster
@@ -41,7 +42,7 @@ func run(t *testing.T, era fakekafka.Era, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
-		w := &world{T: t, ctx: ctx, network: memnet.New()}
+		w := &world{T: t, ctx: ctx, era: era, network: memnet.New()}
 		var err error
 		w.fake, err = fakekafka.StartWith(nil, fakekafka.Options{Brokers: 3, Era: era, Listen: w.network.Listen})
 		w.check(err)

@@ -53,6 +53,7 @@ type Member struct {
 	hasRead      bool
 	baseline     baseline
 	baselineFor  *group.Subscription // the one that baseline was last made for
+	topicIDs     map[string][16]byte // of the topics that baseline was made for
 	topicTrouble trouble
 }
 
@@ -225,6 +226,13 @@ func (m *Member) Metadata(topic string) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.baseline.metadata(topic)
+}
+
+// Vanished makes every partition of topic count as added, for the whole group.
+func (m *Member) Vanished(topic string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.baseline.lower(baseline{topic: 0})
 }
 
 // Refused loses all claims, if the refusal of a commit shows that the member is

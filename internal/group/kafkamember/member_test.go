@@ -281,3 +281,20 @@ func TestSealOnOneTopicKeepsAMemberFromAll(t *testing.T) {
 		}
 	})
 }
+
+// The offsets go with the old topic, so the partitions of a member that dies
+// just then would otherwise look new to the group.
+func TestTopicThatWasCreatedAgainIsReadFromItsBeginning(t *testing.T) {
+	rarely := func(o *kafkamember.Options) { o.MetadataInterval = time.Hour }
+	inBothEras(t, func(w *world) {
+		survivor := w.first(topicA, 4, rarely)
+		other := w.add(rarely, 2, survivor)
+		w.check(survivor.commit(survivor.any()))
+		w.check(w.fake.RecreateTopic("a", 4))
+		if w.era == fakekafka.Kafka11 { // which has no topic ids: its fetcher finds out, and it starts again
+			w.check(survivor.store.Commit(w.ctx, map[*group.Claim]kafka.Position{survivor.any(): {}})[survivor.any()])
+		}
+		w.check(other.Close(w.ctx))
+		w.expectAdded("[a-0 a-1 a-2 a-3]", survivor, w.add(rarely, 2, survivor))
+	})
+}

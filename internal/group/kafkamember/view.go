@@ -28,6 +28,8 @@ type view struct {
 	// counts has the number of partitions of those topics and, for the leader,
 	// of all topics in the group. It lacks those that were not described.
 	counts map[string]int
+	// ids has the topics' ids, from Kafka 2.8 on.
+	ids map[string][16]byte
 	// fault is why a covered topic cannot be read, a permanent cause if there is one.
 	fault error
 }
@@ -61,7 +63,7 @@ func (m *Member) readTopics(ctx context.Context, sub *group.Subscription, others
 	if err != nil {
 		return view{}, fmt.Errorf("%w: %w", errFilter, err)
 	}
-	v := view{sub: sub, streams: streams, counts: map[string]int{}}
+	v := view{sub: sub, streams: streams, counts: map[string]int{}, ids: meta.TopicIDs}
 	for _, topic := range append(v.topics(), others...) {
 		if meta.Errors[topic] == nil {
 			v.counts[topic] = len(meta.Partitions[topic])

@@ -82,9 +82,12 @@ func TestExpiredOffsetHasVanished(t *testing.T) {
 		writer, reader := newStore(cluster, "g"), newStore(cluster, "g")
 		commit(t, writer, offsets{a0: 5})
 		expect(t, reader, offsets{a0: 5})
+		if got := reader.Read(t.Context(), all)[a1]; got != (group.Stored{}) {
+			t.Errorf("a partition that never had an offset has %+v", got)
+		}
 		fake.ExpireOffsets("g")
 		for _, store := range []group.Store{writer, reader} {
-			if got := store.Read(t.Context(), all); got[a0] != (group.Stored{Vanished: true}) || got[a1] != (group.Stored{}) {
+			if got := store.Read(t.Context(), all); !got[a0].Vanished || !got[a1].Vanished {
 				t.Errorf("got %+v", got)
 			}
 		}

@@ -19,6 +19,9 @@ type Member interface {
 	Identity() broker.GroupMember
 	// Metadata is the text to store beside an offset of topic.
 	Metadata(topic string) string
+	// Vanished tells that offsets of topic have expired, or gone with an earlier
+	// topic of that name.
+	Vanished(topic string)
 	// Refused tells of a commit that the coordinator did not take from author. If
 	// that is the end of the member's claims, they are lost when it returns.
 	Refused(author broker.GroupMember, code kafka.Code)
@@ -35,7 +38,7 @@ var _ group.Store = (*MemberStore)(nil)
 
 // NewMemberStore does no I/O.
 func NewMemberStore(cluster *broker.Cluster, opts Options, member Member) *MemberStore {
-	return &MemberStore{newStore(cluster, opts), member}
+	return &MemberStore{newStore(cluster, opts, member.Vanished), member}
 }
 
 // Read returns the stored positions, or ErrSealed for all.
@@ -51,6 +54,7 @@ func (s *MemberStore) Read(ctx context.Context, partitions []kafka.TopicPartitio
 // written. The coordinator takes none while it changes generations. For claims
 // that outlive the change, Commit waits for up to the Timeout and tries again.
 func (s *MemberStore) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+	s.lookBeforeRewind(ctx, offsets)
 	failed := map[*group.Claim]error{}
 	backoff := retry.Backoff{Max: 200 * time.Millisecond}
 	for waited := time.Duration(0); ; {

@@ -28,7 +28,7 @@ var _ group.Store = (*OutsideStore)(nil)
 // NewOutsideStore does no I/O. Commits carry the Seal while sealed, which may be
 // nil, reports true.
 func NewOutsideStore(cluster *broker.Cluster, opts Options, sealed func() bool) *OutsideStore {
-	return &OutsideStore{store: newStore(cluster, opts), sealed: sealed}
+	return &OutsideStore{store: newStore(cluster, opts, func(string) {}), sealed: sealed}
 }
 
 // Read returns the stored positions.
@@ -39,6 +39,7 @@ func (s *OutsideStore) Read(ctx context.Context, partitions []kafka.TopicPartiti
 
 // Commit writes offsets and returns the reason for each that is not known to be written.
 func (s *OutsideStore) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Position) map[*group.Claim]error {
+	s.lookBeforeRewind(ctx, offsets)
 	metadata := ""
 	if s.sealed != nil && s.sealed() {
 		metadata = Seal

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
@@ -34,15 +33,12 @@ type Options struct {
 type store struct {
 	cluster *broker.Cluster
 	opts    Options
-
-	mu sync.Mutex
-	// had lists the partitions that this process has known to have an offset.
-	had map[kafka.TopicPartition]bool
+	history *history
 }
 
-func newStore(cluster *broker.Cluster, opts Options) *store {
+func newStore(cluster *broker.Cluster, opts Options, onVanished func(topic string)) *store {
 	opts.Timeout = cmp.Or(opts.Timeout, cluster.Timeout())
-	return &store{cluster: cluster, opts: opts, had: map[kafka.TopicPartition]bool{}}
+	return &store{cluster: cluster, opts: opts, history: newHistory(onVanished)}
 }
 
 // Expires reports true: brokers drop offsets after offsets.retention.minutes.
@@ -70,29 +66,32 @@ func (s *store) read(ctx context.Context, partitions []kafka.TopicPartition) (st
 					unknown = append(unknown, tp)
 				}
 			case result.Offset < 0:
-				stored[tp] = group.Stored{Vanished: s.hadOffset(tp)}
+				stored[tp] = group.Stored{}
 			default:
 				stored[tp] = group.Stored{Position: kafka.Position{Offset: result.Offset, Landmark: decode(result).Landmark}, Found: true}
-				s.noteOffset(tp)
 			}
 			sealed = sealed || results[tp].Metadata == Seal
 		}
 		if partitions = unknown; len(unknown) == 0 || attempt == newPartitionAttempts || !backoff.Wait(ctx) {
+			s.history.review(stored)
 			return stored, sealed
 		}
 	}
 }
 
-func (s *store) hadOffset(tp kafka.TopicPartition) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.had[tp]
-}
-
-func (s *store) noteOffset(tp kafka.TopicPartition) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.had[tp] = true
+// lookBeforeRewind reads the offsets that are about to move back. That is how a
+// topic that was created again shows, and the commit would wipe out the only sign
+// of it that old brokers give: that they have dropped its offsets.
+func (s *store) lookBeforeRewind(ctx context.Context, offsets map[*group.Claim]kafka.Position) {
+	var rewound []kafka.TopicPartition
+	for claim, at := range offsets {
+		if !claim.Lost() && s.history.above(claim.TopicPartition, at.Offset) {
+			rewound = append(rewound, claim.TopicPartition)
+		}
+	}
+	if len(rewound) > 0 {
+		s.read(ctx, rewound)
+	}
 }
 
 // commit writes offsets as w's author. Just before it sends one, it asks whether
@@ -123,7 +122,7 @@ func (s *store) commit(ctx context.Context, w write, offsets map[*group.Claim]ka
 		if err := refused[tp]; err != nil {
 			failed[claim] = err
 		} else {
-			s.noteOffset(tp)
+			s.history.wrote(tp, w.entries[tp].Offset)
 		}
 	}
 	return failed
