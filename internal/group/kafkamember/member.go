@@ -32,7 +32,8 @@ type Member struct {
 	cluster *broker.Cluster
 	opts    Options
 	events  group.Events
-	changed retry.Signal // tells the driver of an event
+	changed retry.Signal              // tells the driver of an event
+	matcher chan *topicfilter.Matcher // holds it while nobody is using it
 
 	// These belong to the goroutine that calls Join, Withdraw and Close.
 	driver *driver // nil until the first Join
@@ -76,8 +77,10 @@ var (
 // New does no I/O. The cluster must stay open until the Member is closed.
 func New(cluster *broker.Cluster, opts Options, events group.Events) *Member {
 	opts = opts.withDefaults()
+	matcher := make(chan *topicfilter.Matcher, 1)
+	matcher <- &topicfilter.Matcher{}
 	return &Member{
-		cluster: cluster, opts: opts, events: events, changed: retry.NewSignal(),
+		cluster: cluster, opts: opts, events: events, changed: retry.NewSignal(), matcher: matcher,
 		state: newMachine(time.Now(), opts), baseline: maps.Clone(opts.Baseline),
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
-	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
@@ -59,8 +58,10 @@ func (m *Member) readTopics(ctx context.Context, sub *group.Subscription, others
 		return view{}, err
 	}
 	existing := slices.AppendSeq(slices.Collect(maps.Keys(meta.Partitions)), maps.Keys(meta.Errors))
-	streams, err := topicfilter.Expand(*sub, existing, m.opts.ExcludeInternal)
-	if err != nil {
+	streams, err := m.expand(ctx, *sub, existing)
+	if ctx.Err() != nil {
+		return view{}, context.Cause(ctx)
+	} else if err != nil {
 		return view{}, fmt.Errorf("%w: %w", errFilter, err)
 	}
 	v := view{sub: sub, streams: streams, counts: map[string]int{}, ids: meta.TopicIDs}
@@ -78,6 +79,18 @@ func (m *Member) readTopics(ctx context.Context, sub *group.Subscription, others
 		}
 	}
 	return v, nil
+}
+
+// expand matches each name once, however often the topics are looked at.
+func (m *Member) expand(ctx context.Context, sub group.Subscription, topics []string) (map[string]int, error) {
+	select {
+	case matcher := <-m.matcher:
+		defer func() { m.matcher <- matcher }()
+		defer matcher.Forget()
+		return matcher.Expand(ctx, sub, topics, m.opts.ExcludeInternal)
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 // watchTopics starts a rebalance when the metadata that the generation rests on
