@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
@@ -142,7 +143,7 @@ func (r *runner) run() error {
 	ctx, cancel := context.WithTimeout(r.values, r.opts.ShutdownTimeout)
 	defer cancel()
 	// A message that was not finished in time has been reported, and comes again.
-	err = errors.Join(err, without(r.member.Shutdown(ctx), connector.ErrUnfinished))
+	err = errors.Join(err, problem.Without(r.member.Shutdown(ctx), connector.ErrUnfinished))
 	r.schedule.close()
 	close(ended)
 	returned := make(chan struct{})
@@ -179,16 +180,3 @@ func (r *runner) failure() error {
 	return r.stoppedBy
 }
 
-// without returns the parts of a joined error that do not match unwanted.
-func without(err, unwanted error) error {
-	if !errors.Is(err, unwanted) {
-		return err
-	}
-	var kept []error
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		for _, part := range joined.Unwrap() {
-			kept = append(kept, without(part, unwanted))
-		}
-	}
-	return errors.Join(kept...)
-}

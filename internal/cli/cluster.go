@@ -149,7 +149,13 @@ func (f *clusterFlags) resolve() (*config.Settings, error) {
 	}
 	s, warnings, err := config.ResolveWithoutGroup(props)
 	if !f.warned {
-		printWarnings(f.cmd, slices.DeleteFunc(warnings, func(w config.Warning) bool { return f.taken[w.Key] }))
+		warnings = slices.DeleteFunc(warnings, func(w config.Warning) bool { return f.taken[w.Key] })
+		printWarnings(f.cmd, warnings)
+		for _, w := range warnings {
+			if f.loaded != nil && w.Level() < slog.LevelWarn { // no application shares these properties
+				notef(f.cmd, "zkconsumer: note: the property %s has no effect here", w.Key)
+			}
+		}
 	}
 	f.warned, s.Dial = true, dialerOf(f.cmd)
 	// A tool holds no ephemeral node, so a long session costs nothing, and it

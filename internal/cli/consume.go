@@ -32,6 +32,8 @@ type consumeFlags struct {
 	keyDeserializer, valueDeserializer string
 	skipErrors, systestEvents          bool
 	csv, asJSON                        bool
+	partition, offset                  string
+	last                               decimal
 	csvDir, metricsAddr                string
 }
 
@@ -41,10 +43,13 @@ func newConsumeCommand() *cobra.Command {
 		Use:   "consume",
 		Short: "Print messages as a member of a group",
 		Long: `Print messages as a member of a group, like kafka-console-consumer. It commits
-exactly what it has written out, however it ends, unless auto.commit.enable=false.`,
+exactly what it has written out, however it ends, unless auto.commit.enable=false.
+
+With --partition or --last it joins no group and commits nothing.`,
 		Example: `  zkconsumer consume --zookeeper zk1:2181 --topic orders --from-beginning
   zkconsumer consume --zookeeper zk1:2181/kafka --whitelist 'logs\..*' --group archive >> logs.txt
-  zkconsumer consume --consumer.config consumer.properties --topic orders --property print.key=true`,
+  zkconsumer consume --consumer.config consumer.properties --topic orders --property print.key=true
+  zkconsumer consume --zookeeper zk1:2181 --topic orders --partition 3 --last 10`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
@@ -68,15 +73,13 @@ exactly what it has written out, however it ends, unless auto.commit.enable=fals
 	flags.BoolVar(&f.systestEvents, "enable-systest-events", false, "print shutdown_complete at the end")
 	flags.BoolVar(&f.csv, "csv-reporter-enabled", false, "write metrics to CSV files every 5 s")
 	flags.StringVar(&f.csvDir, "metrics-dir", "kafka_metrics", "the `directory` for the CSV files")
-	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics (Prometheus) and /healthz at `host:port`")
+	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics (Prometheus), /healthz and /livez at `host:port`")
 	flags.BoolVar(&f.asJSON, "json", false, "print each message as a line of JSON, with its place, key, timestamp and headers")
-	// Known to kafka-console-consumer; subscription explains them.
+	flags.StringVar(&f.partition, "partition", "", "read only this `partition` of --topic, without a group")
+	flags.StringVar(&f.offset, "offset", "", "with --partition, start at this `offset`: a number, earliest, latest (the default), a time, or -N for the last N messages")
+	flags.Var(&f.last, "last", "print the last `N` messages of each partition, or of --partition, without a group, and end")
 	flags.Bool("new-consumer", false, "")
-	flags.String("partition", "", "")
-	flags.String("offset", "", "")
-	for _, name := range []string{"new-consumer", "partition", "offset"} {
-		flags.Lookup(name).Hidden = true
-	}
+	hideFlags(cmd, "new-consumer")
 	f.completeNames(cmd)
 	return cmd
 }
@@ -93,6 +96,9 @@ func (f *consumeFlags) run(cmd *cobra.Command) error {
 	m, err := newMember(cmd, props, "console-consumer-")
 	if err != nil {
 		return err
+	}
+	if len(givenFlags(cmd, "partition", "offset", "last")) > 0 {
+		return f.runAlone(cmd, printer, m)
 	}
 	sub, err := f.subscription(cmd, &m.settings)
 	if err != nil {
@@ -214,8 +220,6 @@ func (f *consumeFlags) subscription(cmd *cobra.Command, s *config.Settings) (gro
 	switch given := cmd.Flags().Changed; {
 	case expr == "" || expr != f.topic+f.whitelist+f.blacklist:
 		return sub, refuse(cmd, "Exactly one of whitelist/blacklist/topic is required.")
-	case given("partition") || given("offset"):
-		return sub, errors.New("--partition and --offset do not apply to a member of a group: to start elsewhere, use zkconsumer offsets reset")
 	case given("new-consumer") && !s.KafkaMembership:
 		return sub, errNewConsumer
 	case f.deleteOffsets && s.KafkaOffsets:

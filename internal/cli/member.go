@@ -17,6 +17,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/group/topicfilter"
+	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
@@ -183,7 +184,9 @@ func (m *member) leave() error {
 	ctx := context.WithoutCancel(m.cmd.Context())
 	var err error
 	if m.connector != nil {
-		err = m.connector.Shutdown(ctx)
+		// A write that still hangs has been warned of. Its lines are not committed
+		// and come again, as after any other ending, so that is no failure.
+		err = problem.Without(m.connector.Shutdown(ctx), connector.ErrUnfinished)
 	}
 	if !m.reserved {
 		return err

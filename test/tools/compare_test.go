@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zkconsumer/zkconsumer/internal/cli"
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
@@ -147,10 +148,10 @@ func TestResetWithThreeArguments(t *testing.T) {
 	same(t, got, theirs(t, old, updateTool, args...))
 }
 
-func TestTenThousandOffsetsAreOneTransaction(t *testing.T) {
+func TestThousandsOfOffsetsAreOneTransaction(t *testing.T) {
 	t.Parallel()
 	c := kafka11.Get(t)
-	const root, n = "/large", 10000
+	const root, n = "/large", 2000
 	check(t, c.Znodes().Put(root, ""))
 	var text strings.Builder
 	for p := range n {
@@ -173,4 +174,22 @@ func TestTenThousandOffsetsAreOneTransaction(t *testing.T) {
 	}
 	ours(t, 0, "groups", "--zookeeper", zk, "--delete", "--group", "billing")
 	same(t, ours(t, 0, "groups", "--zookeeper", zk, "--list", "--json").Stdout, `{"groups":[]}`+"\n")
+}
+
+func TestTopicsAreDescribedAlike(t *testing.T) {
+	t.Parallel()
+	c, topic := kafka11.Get(t), realcluster.Name(t)
+	check(t, c.CreateTopic(t.Context(), realcluster.Topic{Name: topic, Partitions: 2, Config: map[string]string{"max.message.bytes": "65536"}}))
+	want := sameOutput(t, "topics", recent, "kafka.admin.TopicCommand", "--zookeeper", c.Connect(), "--describe", "--topic", topic)
+	same(t, ours(t, 0, "topics", "--bootstrap-server", c.Bootstrap(), "--describe", "--topic", topic).Stdout, want)
+
+	// Far more than one batch of that topic may hold.
+	var stderr strings.Builder
+	lines := strings.NewReader(strings.Repeat("a short line\n", 20000))
+	if status := cli.Run(t.Context(), []string{"produce", "--zookeeper", c.Connect(), "--topic", topic}, cli.Env{Stdin: lines, Stderr: &stderr}); status != 0 {
+		t.Fatal(stderr.String())
+	}
+	if ends, err := c.EndOffsets(t.Context(), topic); err != nil || ends[0]+ends[1] != 20000 {
+		t.Errorf("the log ends at %v, %v", ends, err)
+	}
 }

@@ -36,10 +36,12 @@ func TestOffsetsKeptInKafka(t *testing.T) {
 	}
 	check(t, host.Shutdown(ctx, "a"))
 
-	// Kafka's offset comes first, and a reset moves both.
-	check(t, c.Znodes().Put("/consumers/"+group+"/offsets/"+topic+"/0", "9"))
+	// A leftover in ZooKeeper does not count, and a reset moves both.
+	check(t, c.Znodes().Put("/consumers/"+group+"/offsets/"+topic+"/0", "6"))
+	contains(t, ours(t, 0, "offsets", "export", "--zookeeper", zk, "--group", group).Stdout, "/0:7\n")
 	contains(t, sameOutput(t, "lag", old, checker, "--zookeeper", zk, "--group", group), " 7 ")
 	sameOutput(t, "groups", recent, groupsTool, "--bootstrap-server", c.Bootstrap(), "--describe", "--group", group)
+	sameOutput(t, "groups", recent, groupsTool, "--bootstrap-server", c.Bootstrap(), "--reset-offsets", "--group", group, "--all-topics", "--shift-by", "-2")
 	contains(t, ours(t, 0, "groups", "--bootstrap-server", c.Bootstrap(), "--list").Stdout, group+"\n")
 	ours(t, 0, "offsets", "reset", "--zookeeper", zk, "--group", group, "--topic", topic, "--to-offset", "2")
 	wantOffsets(t, c, group, topic, map[int32]int64{0: 2})
@@ -62,6 +64,8 @@ func TestGroupUnderTheCoordinator(t *testing.T) {
 	check(t, host.Commit(ctx, "a"))
 
 	contains(t, sameOutput(t, "groups", recent, groupsTool, "--bootstrap-server", c.Bootstrap(), "--describe", "--group", group), "/127.0.0.1")
+	sameOutput(t, "groups", recent, groupsTool, "--bootstrap-server", c.Bootstrap(), "--describe", "--group", group, "--members", "--verbose")
+	sameOutput(t, "groups", recent, groupsTool, "--bootstrap-server", c.Bootstrap(), "--describe", "--group", group, "--state")
 	contains(t, ours(t, 0, "lag", "--zookeeper", c.Connect(), "--group", group, "--json").Stdout, `"state":"Stable"`, `"lag":0,"owner":"`)
 	contains(t, ours(t, 1, "offsets", "reset", "--bootstrap-server", c.Bootstrap(), "--group", group, "--all-topics", "--to-earliest").Stderr, "still active")
 }
