@@ -118,3 +118,36 @@ services:
     healthcheck:
       <<: *check
       test: [CMD, bash, kafka.sh, check]
+
+  # The profile "monitoring": see docs/fleet.md. The exporter shares the brokers' network,
+  # because they advertise 127.0.0.1.
+  exporter:
+    profiles: [monitoring]
+    build:
+      context: .
+      args:
+        BUILDER: ${GO_IMAGE:-golang:1.26}
+    image: zkconsumer:local
+    pull_policy: never
+    network_mode: service:kafka-network
+    depends_on:
+      kafka-1: {condition: service_healthy}
+    command: [exporter, --metrics-addr, ":9308", "${EXPORTER_CLUSTER:---zookeeper=zookeeper-1:2181,zookeeper-2:2181,zookeeper-3:2181}"]
+  prometheus:
+    profiles: [monitoring]
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v2.53.0}
+    volumes:
+      - ./deploy/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+    ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
+  grafana:
+    profiles: [monitoring]
+    image: ${GRAFANA_IMAGE:-grafana/grafana:11.1.0}
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /var/lib/grafana/dashboards/dashboard.json
+    volumes:
+      - ./deploy/monitoring/grafana-datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
+      - ./deploy/monitoring/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/zkconsumer.yml:ro
+      - ./deploy/monitoring/dashboard.json:/var/lib/grafana/dashboards/dashboard.json:ro
+    ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]

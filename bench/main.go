@@ -27,6 +27,7 @@ var cases = []benchCase{
 	{"plain", plain}, {"snappy", snappy}, {"gzip", gzip}, {"large", large}, {"console", console},
 	{"latency", latency}, {"idle", idle}, {"backlog", backlog}, {"commit", commit}, {"group", group},
 	{"batches", batches}, {"far", far}, {"mirror", mirror}, {"move", move},
+	{"inventory", inventory},
 }
 
 // options are the flags.

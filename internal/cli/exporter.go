@@ -66,6 +66,11 @@ func (f *exporterFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	defer stop()
+	return f.keepReading(cmd, watcher, figures)
+}
+
+// keepReading goes on through any outage, and tells of trouble when that changes.
+func (f *exporterFlags) keepReading(cmd *cobra.Command, watcher *fleet.Watcher, figures *exporter.Exporter) error {
 	defer f.disconnect()
 	var told []string
 	for ctx, first := cmd.Context(), true; ; first = false {

@@ -78,8 +78,9 @@ func TestEveryFlagOfKafkasToolsIsTakenOrRefusedByName(t *testing.T) {
 					if _, reason, _ := strings.Cut(stderr, name+" is not supported: "); status != 1 || len(reason) < 20 {
 						t.Errorf("%s refuses %s without a reason: %s", command, name, stderr)
 					}
-				case value == "<" && kind == "bool", value == "" && kind != "bool" && strings.Contains(stderr, "needs an argument"),
-					value == "[" && strings.Contains(stderr, "needs an argument"):
+				// Some tools of 0.8 do not say which flags take a value. A --timeout without one changes nothing.
+				case value == "<" && kind == "bool",
+					value != "<" && version != old && name != "--timeout" && strings.Contains(stderr, "needs an argument"):
 					t.Errorf("%s %s takes a value, or none, unlike that of Kafka %s", command, name, version)
 				}
 			}

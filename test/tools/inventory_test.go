@@ -69,6 +69,9 @@ func TestEveryVerdictOfEveryKind(t *testing.T) {
 			if c.ZooKeeper == nil {
 				at = []string{"--bootstrap-server", c.Bootstrap()}
 			}
+			if v == realcluster.Kafka41 {
+				want["modern"] = startModernMember(t, c)
+			}
 			awaitInventory(t, want, at...)
 
 			// The dead groups go, and come back from their backup. No other is touched.
@@ -88,6 +91,16 @@ func TestEveryVerdictOfEveryKind(t *testing.T) {
 			awaitInventory(t, want, at...)
 		})
 	}
+}
+
+// startModernMember starts a Java consumer with the group protocol of Kafka 4.
+func startModernMember(t *testing.T, c *realcluster.Cluster) fleet.Row {
+	t.Helper()
+	host := realcluster.NewHost(t, realcluster.HostOptions{Version: c.Version})
+	check(t, host.Start(t.Context(), realcluster.Member{Name: "a", Topics: []string{c.NewTopic(t, 1)}, Properties: map[string]string{
+		"bootstrap.servers": c.Bootstrap(), "group.id": "modern", "group.protocol": "consumer",
+	}}))
+	return fleet.Row{Group: "modern", Kind: "other client", Store: "kafka", Verdict: "keeping up", Members: 1, Partitions: 1}
 }
 
 func TestInventoryKnowsRealClients(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/zkconsumer/zkconsumer/internal/admin/groupview"
 )
 
 // clock dates ZooKeeper's transactions. A node keeps no time for the coming and
@@ -13,9 +15,9 @@ type clock []tick
 
 type tick struct{ transaction, millis int64 }
 
-func newClock(groups []*Status) (c clock) {
-	for _, s := range groups {
-		if z := &s.Source.ZooKeeper; z.Exists {
+func newClock(groups []*groupview.Group) (c clock) {
+	for _, g := range groups {
+		if z := &g.ZooKeeper; z.Exists {
 			last := z.LastWrite()
 			c = append(c, tick{z.Root.Czxid, z.Root.Ctime}, tick{last.Mzxid, last.Mtime})
 		}

@@ -55,7 +55,6 @@ type judgement struct {
 	*Watcher
 	src    groupview.Source
 	report *Report
-	clock  clock
 	now    time.Time
 	bounds map[kafka.TopicPartition]groupview.Bounds
 	// overdue has the offset below which messages are older than StalledAfter.
@@ -158,7 +157,7 @@ func (j *judgement) dateCommits(s *Status, offsets map[kafka.TopicPartition]grou
 	dated := lastInKafka > 0 || len(g.Kafka.Offsets) == 0 && z.Exists
 	if s.Members == 0 && dated && z.Err == nil && g.Kafka.Err == nil {
 		s.IdleSince = slices.MaxFunc([]time.Time{
-			time.UnixMilli(max(lastInKafka, lastInZooKeeper, z.Root.Ctime)), j.clock.notBefore(z.IDs.Pzxid), j.histories[g.ID].hadMembers,
+			time.UnixMilli(max(lastInKafka, lastInZooKeeper, z.Root.Ctime)), j.report.clock.notBefore(z.IDs.Pzxid), j.histories[g.ID].hadMembers,
 		}, time.Time.Compare)
 	}
 	return written

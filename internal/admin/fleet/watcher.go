@@ -17,8 +17,12 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
-// groupsPerStep is how many groups are read between two calls of Progress.
-const groupsPerStep = 250
+const (
+	// groupsPerStep is how many groups are read between two calls of Progress.
+	groupsPerStep = 250
+	// mostWitnesses is how many groups that were not chosen are read for the clock.
+	mostWitnesses = 50
+)
 
 // Watcher reads a fleet again and again, and remembers how each group has moved.
 // It is for one goroutine at a time.
@@ -52,6 +56,7 @@ type Report struct {
 
 	index     *groupview.Index // nil with BrokersErr
 	usesKafka bool
+	clock     clock
 }
 
 // Read reads every group. It fails if ZooKeeper does, or if there is none and the brokers do.
@@ -78,10 +83,19 @@ func (w *Watcher) Read(ctx context.Context, src groupview.Source) (*Report, erro
 			r.Notes = append(r.Notes, "the time of commits to Kafka is not known: "+x.LogErr.Error())
 		}
 	}
-	groups := src.NewGroups(slices.DeleteFunc(ids, func(id string) bool { return w.Keep != nil && !w.Keep(id) })...)
-	if err := w.readGroups(ctx, src, r, groups); err != nil {
+	var kept, witnesses []string
+	for i, id := range ids {
+		if w.Keep == nil || w.Keep(id) {
+			kept = append(kept, id)
+		} else if i%(len(ids)/mostWitnesses+1) == 0 {
+			witnesses = append(witnesses, id)
+		}
+	}
+	groups, others := src.NewGroups(kept...), src.NewGroups(witnesses...)
+	if err := errors.Join(w.readGroups(ctx, src, r, groups), src.ReadZooKeeper(ctx, others)); err != nil {
 		return nil, err
 	}
+	r.clock = newClock(append(others, groups...))
 	groups = slices.DeleteFunc(groups, func(g *groupview.Group) bool { return errors.Is(g.Require(), znodes.ErrNoGroup) })
 	known := make(map[string]*history, len(groups))
 	for _, g := range groups {
@@ -142,7 +156,7 @@ func (w *Watcher) readGroups(ctx context.Context, src groupview.Source, r *Repor
 // judge reads the logs, which comes after the offsets so that no lag is negative,
 // and fills in the statuses.
 func (w *Watcher) judge(ctx context.Context, src groupview.Source, r *Report, statuses []*Status) error {
-	j := &judgement{Watcher: w, src: src, report: r, clock: newClock(r.Groups), now: time.Now()}
+	j := &judgement{Watcher: w, src: src, report: r, now: time.Now()}
 	if r.index != nil {
 		w.searchLog(ctx, src, r, statuses)
 		j.readLogs(ctx, statuses)

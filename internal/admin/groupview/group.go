@@ -237,5 +237,6 @@ func NeedsZooKeeper(m kafkamember.MemberDescription) bool { return m.Ours && len
 
 // Moved reports whether the group has gone to another cluster. ZooKeeper.Err says where.
 func (g *Group) Moved() bool {
-	return false
+	_, moved := errors.AsType[*znodes.MovedError](g.ZooKeeper.Err)
+	return moved
 }

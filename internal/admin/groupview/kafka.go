@@ -149,7 +149,42 @@ func (src Source) readKafka(ctx context.Context, g *Group, x *Index) (err error)
 	if err == nil && describe {
 		k.Description, err = kafkamember.Describe(ctx, src.Brokers, g.ID)
 	}
+	if err == nil && k.State == kafkamember.Dead && k.Exists() {
+		err = src.Brokers.OnCoordinator(ctx, g.ID, func(conn *broker.Conn) error { return describeModern(conn, g) })
+	}
 	return err
+}
+
+// describeModern asks about a group of Kafka 4's own protocol, which the usual
+// request calls dead whatever its members.
+func describeModern(conn *broker.Conn, g *Group) error {
+	resp, err := broker.Send[*kmsg.ConsumerGroupDescribeResponse](conn, &kmsg.ConsumerGroupDescribeRequest{Groups: []string{g.ID}}, 0)
+	if errors.Is(err, broker.ErrUnsupported) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, described := range resp.Groups {
+		if code := kafka.Code(described.ErrorCode); code == kafka.GroupIDNotFound || code == kafka.UnsupportedVersion {
+			return nil
+		} else if code != kafka.NoError {
+			return broker.CodeError(code)
+		}
+		g.Kafka.Description = kafkamember.Description{State: described.State, Strategy: described.AssignorName}
+		for _, m := range described.Members {
+			member := kafkamember.MemberDescription{ID: m.MemberID, ClientID: m.ClientID, Host: m.ClientHost, Topics: m.SubscribedTopics}
+			for _, topic := range m.Assignment.TopicPartitions {
+				if !slices.Contains(member.Topics, topic.Topic) { // matched by an expression
+					member.Topics = append(member.Topics, topic.Topic)
+				}
+				for _, p := range topic.Partitions {
+					member.Partitions = append(member.Partitions, kafka.TopicPartition{Topic: topic.Topic, Partition: p})
+				}
+			}
+			g.Kafka.Members = append(g.Kafka.Members, member)
+		}
+	}
+	return nil
 }
 
 // candidates lists the partitions in which a group may have an offset, or nil for any.
