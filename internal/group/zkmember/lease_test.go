@@ -59,8 +59,8 @@ func TestLeaseNeedsAQuorum(t *testing.T) {
 func TestTouchNeedsAThirdProbe(t *testing.T) {
 	var e evidence
 	began := time.Now()
-	at := func(tenths time.Duration) time.Time { return began.Add(tenths * timeout / 10) }
-	for _, step := range []struct{ sent, answered, touched time.Duration }{{1, 2, 0}, {4, 4, 0}, {5, 5, 0}, {6, 6, 1}, {7, 7, 1}, {8, 8, 4}} {
+	at := func(tenths int) time.Time { return began.Add(time.Duration(tenths) * timeout / 10) }
+	for _, step := range []struct{ sent, answered, touched int }{{1, 2, 0}, {4, 4, 0}, {5, 5, 0}, {6, 6, 1}, {7, 7, 1}, {8, 8, 4}} {
 		if e.add(probe{at(step.sent), at(step.answered)}, true, began, timeout); !e.touched.Equal(at(step.touched)) {
 			t.Fatalf("%+v: the touch is put at %v", step, e.touched.Sub(began))
 		}

@@ -115,7 +115,8 @@ func (m *Member) readMembers(ctx context.Context, s *session, ids []string) (mem
 		}
 		p := peer{unusable: unusable}
 		if unusable == nil {
-			key, seen := fmt.Sprintf("%#v", registration.Subscription), false
+			key := fmt.Sprintf("%#v", registration.Subscription)
+			var seen bool
 			if p, seen = expanded[key]; !seen {
 				if p, err = m.expand(ctx, s, registration.Subscription); err != nil {
 					return nil, nil, err
