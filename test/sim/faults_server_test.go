@@ -239,6 +239,14 @@ func (s strike) recreate() bool {
 	if fragile && (len(s.mends) > 0 || !s.settle()) {
 		return false
 	}
+	if s.replaceTopic(); fragile {
+		s.changed = time.Now()
+		s.finishWork()
+	}
+	return true
+}
+
+func (s strike) replaceTopic() {
 	s.troubles("")
 	s.hits(topic)
 	for p := range s.partitions {
@@ -249,11 +257,6 @@ func (s strike) recreate() bool {
 		s.ledger.forgetKafka()
 	}
 	s.refillLogs(kerr.UnknownTopicOrPartition, s.kafka.Partitions(topic)...)
-	if fragile {
-		s.changed = time.Now()
-		s.finishWork()
-	}
-	return true
 }
 
 // refillLogs writes to logs that have just been cut. Real brokers need an election

@@ -30,6 +30,11 @@ func (p plan) storing(s znodes.Storage) plan {
 	return p
 }
 
+func (p plan) on(era fakekafka.Era) plan {
+	p.era = era
+	return p
+}
+
 var findings = []finding{
 	{"the lease outlasts a session whose touch an isolated follower kept", withZooKeeper, only(12, "follower isolated after a stall")},
 	{"a connection dies in silence under a join", withCoordinator, func(w *world) {
@@ -62,6 +67,22 @@ var findings = []finding{
 		w.must(w.kafka.StartBroker(1))
 	}},
 	{"a firewall forgets every connection", withZooKeeper, only(6, "black hole")},
+	{"a topic is created again while a partition has no owner", withCoordinator, func(w *world) {
+		w.kill(w.members[0], true)
+		strike{world: w, name: "topic created again"}.replaceTopic()
+	}},
+	{"a log is replaced while a rolled-back group is down", withZooKeeper.storing(znodes.KafkaStorage).on(fakekafka.Kafka11), func(w *world) {
+		for range 2 {
+			w.strike("switch or rollback", 5*time.Second)
+			w.finishWork()
+		}
+		for range 4 {
+			strike{world: w}.killAll()
+			w.strike("truncation", 0)
+			w.refill()
+			w.finishWork()
+		}
+	}},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
 		s := w.anyStyle()

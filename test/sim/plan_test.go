@@ -62,9 +62,6 @@ func newPlan(seed uint64) plan {
 			p.era = fakekafka.Kafka39
 		}
 	case p.moves:
-		if p.theme == replaced && p.storage == znodes.KafkaStorage {
-			p.storage = znodes.DualStorage // a sealed offset has no landmark yet
-		}
 		p.strategy = pick(r, p.strategy, cooperative)
 	}
 	if p.era == fakekafka.Kafka08 && p.usesCoordinator() {

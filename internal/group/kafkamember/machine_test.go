@@ -400,3 +400,26 @@ func TestNeverDeliversBesideAnotherOwnerAndAlwaysRecovers(t *testing.T) {
 		t.Errorf("only %d claims have outlived a generation", carried)
 	}
 }
+
+// A static member keeps its id through generations that it has missed, and in those
+// its partitions may have had other owners.
+func TestClaimsDoNotSurviveAMissedGeneration(t *testing.T) {
+	tp := kafka.TopicPartition{Topic: "t"}
+	for _, c := range []struct {
+		next int32
+		kept bool
+	}{{2, true}, {3, false}} {
+		now := time.Unix(0, 0)
+		m := newMachine(now, Options{GroupID: "g", InstanceID: "i", SessionTimeout: 10 * time.Second, Strategies: []string{"cooperative-sticky"}}.withDefaults())
+		m.start(now)
+		join, _, _ := m.due(now)
+		m.joined(now, join.number, "a", 1, broker.GroupFeatures{})
+		m.synced(now, join.number, now, group.Assignment{tp: 0})
+		m.rebalance(now, "another member has come")
+		join, _, _ = m.due(now)
+		m.joined(now.Add(10*time.Second), join.number, "a", c.next, broker.GroupFeatures{})
+		if kept := m.mayClaim(tp, 0); kept != c.kept {
+			t.Errorf("from generation 1 to %d after a lapse, the partition is kept: %t", c.next, kept)
+		}
+	}
+}
