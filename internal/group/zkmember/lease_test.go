@@ -107,3 +107,13 @@ func TestTroubleWithTheSessionIsListedWhileItLasts(t *testing.T) {
 		b.wantNoProblem()
 	})
 }
+
+// The quorum may have committed a probe at once, however late its answer comes.
+func TestQuorumCountsFromTheSending(t *testing.T) {
+	var e evidence
+	sent := time.Now()
+	answered := sent.Add(timeout / 2)
+	if until := e.add(probe{sent, answered}, true, answered, timeout); !until.Before(sent.Add(timeout)) {
+		t.Errorf("the lease lasts %v from the sending, and another leader may have expired the session by then", until.Sub(sent))
+	}
+}
