@@ -119,7 +119,7 @@ var credit = slices.Concat(
 		edit{"credit is never given back", "s.stir(p.stream).lend(p, -p.credit, p.ahead)", "s.stir(p.stream)"},
 		edit{"an answer needs no credit", "if size <= p.credit {", "if true {"},
 		edit{"the allowance has no end", "return st.ahead+size <= allowance && st.ahead+size-st.free() <= int64(s.opts.FetchSize)+allowance", "return true"},
-		edit{"a silent broker keeps its credit", "req.lateAt.IsZero() || len(s.fetchers) == 1 ||", "true ||"}),
+		edit{"a silent broker keeps its credit", "req.late || req.lateAt.IsZero() ||", "true ||"}),
 	in(queue+"/queue.go", stream,
 		edit{"a queued chunk takes no room", "q.budget.Add(-it.cost())\n\tq.signal()", "q.signal()"}),
 )

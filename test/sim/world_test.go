@@ -129,6 +129,9 @@ func (w *world) begin() bool {
 		}
 		return nil
 	})
+	if started && w.theme == replaced {
+		w.finishWork() // the start has no landmark, so a truncation below it could not be seen
+	}
 	return started && w.settle()
 }
 
