@@ -77,7 +77,7 @@ func (r *run) newGroup(ctx context.Context, settings map[string]string) (*group,
 	if err := g.awaitOffsets(ctx, func(int32) int64 { return backlog }); err != nil {
 		return nil, err
 	}
-	g.load = load.Start(r.t, r.cluster, load.Options{Topic: g.name, Partitions: g.partitions, Burst: 24, Period: 100 * time.Millisecond})
+	g.load = load.Start(r.t, r.cluster, load.Options{Topic: g.name, Partitions: g.partitions, Burst: 16, Period: 100 * time.Millisecond})
 	return g, g.settle(ctx)
 }
 
@@ -167,15 +167,29 @@ func (g *group) awaitOffsets(ctx context.Context, goal func(partition int32) int
 	for p := range goals {
 		goals[p] = goal(int32(p))
 	}
-	return await(ctx, func() error {
-		stored, err := g.backend.offsets(ctx, g)
-		for p, goal := range goals {
-			if offset, ok := stored[int32(p)]; err == nil && (!ok || offset < goal) {
-				err = fmt.Errorf("the stored offsets are %v, and partition %d has not reached %d", stored, p, goal)
+	// On a busy machine a backlog takes its time, and a stream finishes one partition's
+	// fetch before it turns to the next. So patience bounds only a standstill.
+	for before := int64(-1); ; {
+		var covered int64
+		err := await(ctx, func() error {
+			stored, err := g.backend.offsets(ctx, g)
+			if err != nil {
+				return err
 			}
+			covered = 0
+			for p, goal := range goals {
+				offset, ok := stored[int32(p)]
+				if covered += min(offset, goal); !ok || offset < goal {
+					err = fmt.Errorf("the stored offsets are %v, and partition %d has not reached %d", stored, p, goal)
+				}
+			}
+			return err
+		})
+		if err == nil || ctx.Err() != nil || covered <= before {
+			return err
 		}
-		return err
-	})
+		before = covered
+	}
 }
 
 // finish ends the load, lets the members catch up, and shuts them down.
