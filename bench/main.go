@@ -28,6 +28,7 @@ var cases = []benchCase{
 	{"latency", latency}, {"idle", idle}, {"backlog", backlog}, {"commit", commit}, {"group", group},
 	{"batches", batches}, {"far", far}, {"mirror", mirror}, {"move", move},
 	{"inventory", inventory},
+	{"runner", emptyHandler}, {"workers", slowHandler},
 }
 
 // options are the flags.

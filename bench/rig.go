@@ -25,7 +25,7 @@ const (
 	kcat   = "kcat"
 )
 
-var allReaders = []string{ours, jvm, sarama, franz, bare, kcat}
+var allReaders = []string{ours, jvm, sarama, franz, bare, kcat, each, eachWorkers, inBatches, parallel}
 
 //go:embed readers/jvm/Reader.java
 var jvmSource string
@@ -128,6 +128,9 @@ func (r *rig) job(mode job.Mode, t *topic) job.Job {
 
 // start sets a reader to work.
 func (r *rig) start(ctx context.Context, reader string, j job.Job) (*process, error) {
+	if reader == parallel {
+		return startParallel(ctx, j)
+	}
 	if reader == jvm {
 		args := []string{
 			string(j.Mode), j.Topic, fmt.Sprint(job.Streams), fmt.Sprint(j.Partitions), fmt.Sprint(j.Backlog), fmt.Sprint(j.Live),
@@ -145,9 +148,10 @@ func (r *rig) start(ctx context.Context, reader string, j job.Job) (*process, er
 	if r.profiles != "" {
 		j.Profile = filepath.Join(r.profiles, j.Topic+"-"+reader+".prof")
 	}
+	program := runnerProgram(reader, &j)
 	order, err := json.Marshal(j)
 	if err != nil {
 		return nil, err
 	}
-	return startProcess(ctx, exec.Command(filepath.Join(r.dir, reader), string(order)))
+	return startProcess(ctx, exec.Command(filepath.Join(r.dir, program), string(order)))
 }

@@ -33,7 +33,7 @@ type shape struct {
 	version               realcluster.Version
 	partitions, valueSize int
 	codec                 recordstest.Codec
-	messages              int
+	messages, keys        int
 }
 
 // topic writes to a topic and remembers what a reader must find there.
@@ -84,6 +84,9 @@ func (t *topic) fill(n int) error {
 			for i := range batch {
 				value := t.value(batch[i].Value)
 				batch[i] = records.Record{Offset: int64(i), Timestamp: now, Value: value}
+				if t.keys > 0 {
+					batch[i].Key = strconv.AppendInt(nil, t.random.Int64N(int64(t.keys)), 10)
+				}
 				t.digest += job.Fingerprint(t.length+int64(i), value)
 				t.lines += uint64(crc32.ChecksumIEEE(value))
 			}

@@ -55,6 +55,10 @@ type Job struct {
 	// Stall leaves the first stream unread.
 	Stall   bool
 	Members int
+	// Workers, Batches and the handler's time are for package runner and its peer.
+	Workers int
+	Batches bool
+	Work    time.Duration
 	// Profile is a file for a Go reader's CPU profile.
 	Profile string
 }
