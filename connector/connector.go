@@ -43,7 +43,7 @@ func Create(ctx context.Context, cfg *Config) (*ZookeeperConsumerConnector, erro
 	if c.meters, err = meters.Open(c.meterOptions(cfg)); err != nil {
 		return nil, err
 	}
-	events := group.Events{Wake: c.wake.Send, Report: c.notice, Problems: c.problems}
+	events := group.Events{Wake: c.wake.Send, Problems: c.problems}
 	if c.backend, err = openBackend(ctx, &c.settings, c.log, c.meters, events); err != nil {
 		c.meters.Close()
 		return nil, err

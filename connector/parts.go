@@ -87,9 +87,6 @@ func (p *parts) step() (context.Context, context.CancelFunc) {
 	return retry.WithSilenceTimeout(p.running, stepTimeout)
 }
 
-// notice tells the application of something that keeps no partition from being read.
-func (p *parts) notice(err error) { p.problems.Tell(problem.Problem{Kind: problem.Notice, Err: err}) }
-
 // newBackoff times the retries of a round or a commit.
 func newBackoff() retry.Backoff {
 	return retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}

@@ -46,14 +46,12 @@ type Target struct {
 	Pending bool
 }
 
-// Events is how a Membership reaches the connector. Both functions may be
-// called from any goroutine and never block.
+// Events is how a Membership reaches the connector. It may do so from any
+// goroutine, and is never blocked.
 type Events struct {
 	// Wake asks for another round: the target has changed, a claim is lost, or
 	// a partition that could not be claimed has become free.
 	Wake func()
-	// Report tells the application of trouble that the member goes on through.
-	Report func(error)
 	// Problems lists trouble for as long as it lasts. It may be nil.
 	Problems *problem.Board
 }
