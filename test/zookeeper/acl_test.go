@@ -33,7 +33,7 @@ func TestHiddenTopicHoldsUpNoOtherAndIsReadOnceItsACLIsMended(t *testing.T) {
 	m, err := zkmember.Open(ctx, zkmember.Options{
 		ZooKeeper: zksession.Options{Connect: addr, SessionTimeout: time.Minute},
 		Group:     "g", ConsumerID: "g_a", Rule: assign.Rule{Strategy: assign.Range}, OnExpiry: func() {},
-		Events: group.Events{Report: func(error) {}, Wake: func() {
+		Events: group.Events{Wake: func() {
 			select {
 			case wake <- struct{}{}:
 			default:
