@@ -56,7 +56,7 @@ Nothing else may write to the target's topics while they are mirrored.`,
 	flags.IntVar(&f.opts.Writers, "num.producers", 4, "`number` of writers to the target")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics, /healthz and /livez at `host:port`")
 	flags.DurationVar(&f.progressInterval, "progress-interval", 5*time.Second, "how often to show progress; 0 never")
-	flags.Int("queue.size", 0, "the most `messages` that wait for the target (default 12 MB of them)")
+	flags.Int("queue.size", 0, "the most `messages` that wait for the target (default 8 MB of them)")
 	flags.Int("offset.commit.interval.ms", 1000, "how often the mirrors' group commits, in `milliseconds`")
 	flags.String("abort.on.send.failure", "true", "")
 	flags.Bool("new.producer", false, "")

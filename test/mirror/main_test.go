@@ -16,9 +16,8 @@ import (
 
 var (
 	kafka08 = realcluster.Share(realcluster.Options{Version: realcluster.Kafka08})
-	kafka41 = realcluster.Share(realcluster.Options{Version: realcluster.Kafka41, Properties: map[string]string{
-		"group.initial.rebalance.delay.ms": "0", "log.cleaner.enable": "true", "log.cleaner.backoff.ms": "200",
-	}})
+	kafka11 = realcluster.Share(realcluster.Options{Version: realcluster.Kafka11})
+	kafka41 = realcluster.ShareFunc(startSecured)
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -34,8 +33,16 @@ func newPair(t *testing.T) pair {
 	return pair{t, kafka08.Get(t), kafka41.Get(t)}
 }
 
+// args adds the address of each side for which the line names no file.
 func (p pair) args(line string) []string {
-	return append(strings.Fields(line), "--zookeeper", p.source.Connect(), "--target-bootstrap-server", p.target.Bootstrap())
+	args := strings.Fields(line)
+	if !strings.Contains(line, "--consumer.config") {
+		args = append(args, "--zookeeper", p.source.Connect())
+	}
+	if !strings.Contains(line, "--producer.config") {
+		args = append(args, "--target-bootstrap-server", p.target.Bootstrap())
+	}
+	return args
 }
 
 // run runs a command on both clusters, and checks its status and parts of its output.

@@ -21,7 +21,7 @@ import (
 const (
 	// maxInHand bounds the bytes that are read and not yet on the target. Each
 	// message counts messageOverhead more than it holds.
-	maxInHand       = 12 << 20
+	maxInHand       = 8 << 20
 	messageOverhead = 160
 	// readBatch is how many messages are taken from a stream at a time.
 	readBatch = 2048

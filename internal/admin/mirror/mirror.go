@@ -135,6 +135,8 @@ func (m *Mirror) checkGroup(ctx context.Context) error {
 func (m *Mirror) config() (*connector.Config, error) {
 	props := config.Props{}.With("ack.max.pending", strconv.Itoa(maxInHand/messageOverhead))
 	props = props.With("auto.commit.interval.ms", "1000")
+	// A queue whose size is given does not grow, and the writers set the pace anyway.
+	props = props.With("queued.max.message.chunks", "3")
 	host, _ := os.Hostname()
 	id, _ := m.opts.Consumer.Get("consumer.id")
 	if m.source.settings.KafkaMembership {

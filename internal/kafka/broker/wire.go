@@ -46,7 +46,7 @@ func exchange[R kmsg.Response](ctx context.Context, w *wire, req kmsg.Request) (
 // send returns the answer to req without its header.
 func (w *wire) send(ctx context.Context, req kmsg.Request) ([]byte, error) {
 	w.correlation++
-	frame := w.format.AppendRequest(nil, req, w.correlation)
+	frame := w.format.AppendRequest(make([]byte, 0, recordBytes(req)), req, w.correlation)
 	if len(w.cluster.opts.ClientID) > math.MaxInt16 || len(frame) > math.MaxInt16 && w.versions.legacy() && !wellFormed(req) {
 		return nil, fmt.Errorf("%w: a name is longer than the protocol's %d bytes", errOptions, math.MaxInt16)
 	}
@@ -145,4 +145,18 @@ func (w *wire) write(ctx context.Context, frame []byte) error {
 		}
 	}
 	return nil
+}
+
+// recordBytes is about the size of a Produce request, whose frame would otherwise
+// be copied each time that it outgrows its room. It is 0 for any other request.
+func recordBytes(req kmsg.Request) (size int) {
+	const overhead = 512 // for a name, a header or a partition's fields
+	if produce, ok := req.(*kmsg.ProduceRequest); ok {
+		for _, topic := range produce.Topics {
+			for _, p := range topic.Partitions {
+				size += len(p.Records) + overhead
+			}
+		}
+	}
+	return size
 }
