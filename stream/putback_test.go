@@ -164,3 +164,15 @@ func TestOwnedFollowsTheLeaseAndTheClaim(t *testing.T) {
 		}
 	})
 }
+
+func TestAppendBatchReusesTheSlice(t *testing.T) {
+	r := newRig(t)
+	r.own(0, 0)
+	r.push(0, 0, 3)
+	peeked, _ := r.Peek(t.Context())
+	kept := []stream.Message{{Offset: 9}, peeked, {}}
+	batch, err := r.AppendBatch(t.Context(), kept[:1], 2)
+	if wantOffsets(t, kept, 9, 0, 1); err != nil || len(batch) != 3 || batch[1].Position().Offsets()[peeked.TopicPartition()] != 1 {
+		t.Errorf("got %+v, %v", batch, err)
+	}
+}

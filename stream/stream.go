@@ -74,14 +74,19 @@ func (s *KafkaStream) Next(ctx context.Context) (Message, error) {
 // in all and about 8 MB, or the size of the stream's queue if that is larger.
 // It returns either messages or an error. The slice is the caller's.
 func (s *KafkaStream) NextBatch(ctx context.Context, limit int) ([]Message, error) {
+	return s.AppendBatch(ctx, nil, limit)
+}
+
+// AppendBatch is NextBatch that appends to batch, so that a loop can reuse one slice.
+func (s *KafkaStream) AppendBatch(ctx context.Context, batch []Message, limit int) ([]Message, error) {
 	if limit < 1 {
-		return nil, fmt.Errorf("NextBatch needs a limit of at least 1, not %d", limit)
+		return batch, fmt.Errorf("NextBatch needs a limit of at least 1, not %d", limit)
 	}
-	var batch []Message
 	err := s.queue().Take(ctx, limit, func(taken []records.Record, segment *queue.Segment) {
 		n := len(batch)
 		batch = slices.Grow(batch, len(taken))[:n+len(taken)]
 		for i := range taken {
+			batch[n+i].peeked = false
 			batch[n+i].set(&taken[i], segment)
 		}
 	})

@@ -55,7 +55,7 @@ func (s *schedule) assigned(_ context.Context, names []stream.TopicPartition) {
 // trim drops a partition's incoming messages, and those in lanes above an offset.
 func (s *schedule) trim(p *partition, above int64) {
 	if p.incoming.len() > 0 {
-		p.noteDropped((*p.incoming.first())[0])
+		p.noteDropped(p.incoming.first().messages[0])
 		p.incoming.keep(0)
 		s.chargeIncoming(p, -p.incomingCost)
 	}

@@ -12,6 +12,20 @@ import (
 // readSize is the most messages that a reader takes from its stream at a time.
 const readSize = 512
 
+// reading is the slice that one read filled. It is used again if the last of its
+// messages to leave it does so in a job that succeeds, as nearly all do.
+type reading struct {
+	messages []stream.Message
+	inUse    int
+}
+
+func (s *schedule) newReading() *reading {
+	if r, ok := s.readings.Get().(*reading); ok {
+		return r
+	}
+	return new(reading)
+}
+
 // unreadable is a message that holds up its partition. The stream gives its
 // error again and again, at growing intervals, until it is skipped.
 type unreadable struct {
@@ -23,12 +37,14 @@ type unreadable struct {
 func (r *runner) read(s *stream.KafkaStream) {
 	seen := map[stream.TopicPartition]*unreadable{}
 	for limit := 1; r.schedule.awaitRoom(); {
-		batch, err := s.NextBatch(r.values, limit)
+		into := r.schedule.newReading()
+		batch, err := s.AppendBatch(r.values, into.messages[:0], limit)
 		failure, isMessage := errors.AsType[*stream.Error](err)
 		switch {
 		case err == nil:
+			into.messages, into.inUse = batch, len(batch)
 			// One read takes a small part of MaxBytes, if the next messages are like these.
-			costOfOne := r.schedule.add(batch) / len(batch)
+			costOfOne := r.schedule.add(batch, into) / len(batch)
 			limit = max(min(8*limit, readSize, r.opts.MaxBytes/16/costOfOne), 1)
 		case errors.Is(err, stream.ErrClosed):
 			return

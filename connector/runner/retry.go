@@ -79,7 +79,7 @@ func (s *schedule) keepForLater(j *job) {
 		for _, m := range r.messages {
 			detach(&m)
 			s.hold(j, r.partition, &m)
-			singles = append(singles, run{r.partition, []stream.Message{m}, s.costOf(&m)})
+			singles = append(singles, run{partition: r.partition, messages: []stream.Message{m}, cost: s.costOf(&m)})
 			s.charge(r.partition, s.costOf(&m))
 		}
 	}

@@ -42,11 +42,12 @@ func Batches(ctx context.Context, cfg *connector.Config, opts Options, handle fu
 		return errNoHandler
 	}
 	return start(ctx, cfg, opts, true, func(ctx context.Context, runs []run) error {
-		batch := make([]stream.Message, 0, countMessages(runs))
+		batch, n := make([]stream.Message, countMessages(runs)), 0
 		for _, r := range runs {
 			for i := range r.messages {
-				batch = append(batch, forHandler(&r.messages[i]))
+				copyForHandler(&batch[n+i], &r.messages[i])
 			}
+			n += len(r.messages)
 		}
 		return handle(ctx, batch)
 	})
@@ -55,11 +56,14 @@ func Batches(ctx context.Context, cfg *connector.Config, opts Options, handle fu
 var errNoHandler = errors.New("runner: the handler is nil")
 
 // forHandler cuts a message's tie to its stream, so that only the runner can finish it.
-func forHandler(m *stream.Message) stream.Message {
-	return stream.Message{
-		Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Key: m.Key, Value: m.Value,
-		Timestamp: m.Timestamp, LogAppendTime: m.LogAppendTime, Headers: m.Headers,
-	}
+func forHandler(m *stream.Message) (cut stream.Message) {
+	copyForHandler(&cut, m)
+	return cut
+}
+
+func copyForHandler(to, m *stream.Message) {
+	to.Topic, to.Partition, to.Offset, to.Key, to.Value = m.Topic, m.Partition, m.Offset, m.Key, m.Value
+	to.Timestamp, to.LogAppendTime, to.Headers = m.Timestamp, m.LogAppendTime, m.Headers
 }
 
 // runner is one call of Each or Batches. Its goroutines are a reader for each
@@ -179,4 +183,3 @@ func (r *runner) failure() error {
 	r.stopOnce.Do(func() {})
 	return r.stoppedBy
 }
-

@@ -27,6 +27,7 @@ type schedule struct {
 	running, values context.Context
 	member          *connector.ZookeeperConsumerConnector
 	seed            maphash.Seed
+	readings        sync.Pool
 	minCost         int // of one message, so that MaxBytes also bounds their number
 
 	mu         sync.Mutex
@@ -66,7 +67,7 @@ type partition struct {
 	// previous is an earlier ownership whose handlers must return first.
 	previous *partition
 
-	incoming     fifo[[]stream.Message]
+	incoming     fifo[run]
 	incomingCost int
 	lanes        map[uint64]*lane
 	cost         int   // its part of the schedule's
@@ -92,7 +93,8 @@ type lane struct {
 type run struct {
 	partition *partition
 	messages  []stream.Message
-	cost      int // what it adds to the schedule's, once it has failed
+	reading   *reading // the one that messages is a part of, if any
+	cost      int      // what it adds to the schedule's, once it has failed
 }
 
 func countMessages(runs []run) (n int) {
@@ -142,7 +144,7 @@ func (j *job) stopTimer() (stopped bool) {
 }
 
 // add takes messages from a reader, and returns their cost.
-func (s *schedule) add(batch []stream.Message) (total int) {
+func (s *schedule) add(batch []stream.Message, from *reading) (total int) {
 	for len(batch) > 0 {
 		ownership, n, cost := batch[0].Context(), 0, 0
 		for ; n < len(batch) && batch[n].Context() == ownership; n++ {
@@ -152,7 +154,7 @@ func (s *schedule) add(batch []stream.Message) (total int) {
 		if p := s.partitionOf(&batch[0]); p == nil {
 			_ = batch[0].PutBack() // it only spares the handover a wait
 		} else {
-			p.incoming.push(batch[:n:n])
+			p.incoming.push(run{partition: p, messages: batch[:n:n], reading: from})
 			s.chargeIncoming(p, cost)
 			s.giveTurn(p)
 			s.adjustPause(p)
@@ -296,12 +298,12 @@ func (s *schedule) fillFromLane(j *job, l *lane) {
 		return
 	}
 	l.job, j.lanes = j, append(j.lanes, l)
-	j.addRun(l.partition, messages)
+	j.addRun(l.partition, messages, nil)
 }
 
 // fillFromIncoming reports false if the partition must wait for a job to end.
 func (s *schedule) fillFromIncoming(j *job, p *partition) (mayGoOn bool) {
-	messages := *p.incoming.first()
+	messages, reading := p.incoming.first().messages, p.incoming.first().reading
 	// A single worker has no other job to keep behind, unless one has failed.
 	checked := s.opts.Workers > 1 || len(p.lanes) > 0
 	from, n, cost := 0, 0, 0
@@ -318,13 +320,14 @@ func (s *schedule) fillFromIncoming(j *job, p *partition) (mayGoOn bool) {
 		if mayGoOn = s.mayWait(behind); !mayGoOn {
 			break
 		}
-		j.addRun(p, messages[from:n])
+		j.addRun(p, messages[from:n], reading)
 		from = n + 1
 		p.incomingCost -= s.costOf(m)
 		behind.add(*m)
+		reading.inUse--
 	}
-	j.addRun(p, messages[from:n])
-	if *p.incoming.first() = messages[n:]; n == len(messages) {
+	j.addRun(p, messages[from:n], reading)
+	if p.incoming.first().messages = messages[n:]; n == len(messages) {
 		p.incoming.pop()
 	}
 	s.chargeIncoming(p, -cost)
@@ -338,9 +341,9 @@ func (s *schedule) admit(j *job, m *stream.Message) int {
 	return s.costOf(m)
 }
 
-func (j *job) addRun(p *partition, messages []stream.Message) {
+func (j *job) addRun(p *partition, messages []stream.Message, from *reading) {
 	if len(messages) > 0 {
-		j.runs = append(j.runs, run{partition: p, messages: messages})
+		j.runs = append(j.runs, run{partition: p, messages: messages, reading: from})
 		p.runs++
 		p.highest = max(p.highest, messages[len(messages)-1].Offset)
 	}
@@ -395,7 +398,14 @@ func (s *schedule) finish(j *job) {
 	for _, l := range j.lanes {
 		s.free(l)
 	}
-	s.removeRuns(j, func(int, *run) bool { return true })
+	s.removeRuns(j, func(_ int, r *run) bool {
+		if r.reading != nil {
+			if r.reading.inUse -= len(r.messages); r.reading.inUse == 0 {
+				s.readings.Put(r.reading)
+			}
+		}
+		return true
+	})
 	if j.failure != nil {
 		delete(s.failed, j)
 	}
