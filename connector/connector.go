@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/fetch"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
@@ -15,6 +16,7 @@ import (
 type ZookeeperConsumerConnector struct {
 	*parts
 	fetchers *fetch.Manager
+	buffers  *feed.Buffers // nil unless they are borrowed
 	reporter *reporter
 	loop     *loop
 
@@ -48,6 +50,7 @@ func Create(ctx context.Context, cfg *Config) (*ZookeeperConsumerConnector, erro
 		c.meters.Close()
 		return nil, err
 	}
+	c.buffers = resolved.NewBuffers()
 	c.fetchers = fetch.New(c.backend.cluster, c.fetchOptions())
 	c.listener = newListener(cfg, c.parts)
 	c.committer = newCommitter(c.parts)

@@ -12,7 +12,7 @@ import (
 
 func (c *ZookeeperConsumerConnector) fetchOptions() feed.Options {
 	opts := c.settings.Feed(c.log)
-	opts.Problems, opts.OnResponse = c.problems, c.meters.Response
+	opts.Problems, opts.OnResponse, opts.Buffers = c.problems, c.meters.Response, c.buffers
 	return opts
 }
 
@@ -29,6 +29,7 @@ func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
 		Bytes:           s.QueueBytes(),
 		MaxPending:      s.AckMaxPending,
 		MaxDecompressed: s.MaxDecompressedBytes,
+		Buffers:         c.buffers,
 		StoreStart:      s.AutoCommit,
 		OnStart:         c.committer.started.Send,
 		OnJump:          c.tellOfJump,

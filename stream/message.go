@@ -23,7 +23,9 @@ type Message struct {
 	Offset        int64
 	// Key and Value belong to the application and stay valid. Null is nil, which
 	// differs from empty. They share memory with their neighbours in a fetch, so
-	// clone a few bytes that you keep for long.
+	// clone a few bytes that you keep for long. With message.buffers=borrowed they,
+	// and the headers' values, last only until the message is done and its stream is
+	// read again.
 	Key, Value []byte
 	// Timestamp is zero for a message that has none, as all before Kafka 0.10.
 	Timestamp time.Time

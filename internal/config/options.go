@@ -77,6 +77,23 @@ func (s *Settings) Broker(logger *slog.Logger) broker.Options {
 	}
 }
 
+// buffers is a value of message.buffers.
+type buffers int
+
+const (
+	ownBuffers buffers = iota
+	borrowedBuffers
+	poisonedBuffers
+)
+
+// NewBuffers returns the pool that message.buffers asks for, or nil.
+func (s *Settings) NewBuffers() *feed.Buffers {
+	if s.buffers == ownBuffers {
+		return nil
+	}
+	return feed.NewBuffers(s.FetchPartitionBytes, s.buffers == poisonedBuffers)
+}
+
 // QueueBytes is the room in one stream: its chunks, and one more for the request
 // on its way.
 func (s *Settings) QueueBytes() int64 {

@@ -71,6 +71,7 @@ type Settings struct {
 	FetchWait            time.Duration
 	MaxDecompressedBytes int
 	Fetchers             int
+	buffers              buffers
 	fetchWaitSet         bool
 	leadersMaxAge        time.Duration // metadata.max.age.ms if it is set
 	QueuedChunks         int

@@ -109,6 +109,8 @@ var fetchProperties = []property{
 	{name: "fetch.min.bytes", def: "1", set: integer(0, func(d *draft) *int { return &d.FetchMinBytes })},
 	{name: "fetch.wait.max.ms", def: "100", kafkaDef: "500", set: millis(0, fetchWait)},
 	{name: "fetch.decompressed.max.bytes", def: "67108864", set: integer(1, func(d *draft) *int { return &d.MaxDecompressedBytes })},
+	{name: "message.buffers", def: "own", set: choice(func(d *draft) *buffers { return &d.buffers },
+		option[buffers]{"own", ownBuffers}, option[buffers]{"borrowed", borrowedBuffers}, option[buffers]{"poisoned", poisonedBuffers})},
 	{name: "num.consumer.fetchers", def: "1", set: integer(1, func(d *draft) *int { return &d.Fetchers })},
 	{name: "queued.max.message.chunks", def: "2", set: integer(1, func(d *draft) *int { return &d.QueuedChunks })},
 	{name: "refresh.leader.backoff.ms", def: "200", set: millis(0, func(d *draft) *time.Duration { return &d.RefreshLeaderBackoff })},

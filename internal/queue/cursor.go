@@ -133,6 +133,9 @@ func (q *Queue) endChunk() {
 	c.sink.segment.next = max(c.sink.segment.next, c.chunk.Next)
 	c.sink.segment.partition.recovered()
 	c.sink.outstanding--
+	if c.chunk.Loan != nil {
+		q.noteLoan(c.chunk.Loan, c.sink.segment)
+	}
 	q.dropCursor()
 }
 

@@ -68,6 +68,8 @@ type Options struct {
 	// messages are unacked, a partition's when that many follow its oldest unacked one.
 	MaxPending      int
 	MaxDecompressed int
+	// Buffers, if set, takes back the memory of chunks that are done.
+	Buffers *feed.Buffers
 	// StoreStart keeps a partition from delivering at a position that it has not
 	// reached by reading, until Stored is called for it.
 	StoreStart bool
@@ -99,6 +101,7 @@ type Queue struct {
 	cursor     cursor
 	opened     int64 // bytes that the cursor has opened or decompressed, ever
 	leaseCache group.LeaseCache
+	loans      []loan
 
 	busy      bool // a call has released the mutex to wait or decode
 	looping   bool // a Messages loop is running
@@ -140,7 +143,7 @@ func (q *Queue) Close() {
 	for p := range q.partitions {
 		p.stop()
 	}
-	q.items, q.first = nil, 0
+	q.items, q.first, q.loans = nil, 0, nil
 	if !q.busy {
 		q.dropCursor()
 	}
@@ -170,7 +173,12 @@ type item struct {
 // itemOverhead keeps a queue of tiny chunks as bounded as one of large chunks.
 const itemOverhead = 128
 
-func (it item) cost() int64 { return int64(cap(it.chunk.Data)) + itemOverhead }
+func (it item) cost() int64 {
+	if it.chunk.Loan != nil {
+		return int64(len(*it.chunk.Loan)) + itemOverhead
+	}
+	return int64(cap(it.chunk.Data)) + itemOverhead
+}
 
 func (it item) deliverable() bool { return it.sink.deliverable() }
 

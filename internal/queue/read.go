@@ -137,6 +137,7 @@ func (q *Queue) ask(ctx context.Context) error {
 		q.forfeitsTold = false
 	}
 	q.finishInHand()
+	q.returnLoans()
 	if q.deliverable() {
 		return nil
 	}

@@ -31,9 +31,11 @@ type Aborted struct {
 // verified yet and it is still compressed: the stream's reader does that work.
 // A chunk without Data only brings a Landmark, for a partition that is idle.
 type Chunk struct {
-	// Data holds whole messages or batches. It is never written again, because
-	// the keys and values that the application keeps point into it.
+	// Data holds whole messages or batches. The keys and values that the application
+	// keeps point into it, so it is never written again, unless it is a loan.
 	Data []byte
+	// Loan, if set, holds Data, and may be given back to Options.Buffers.
+	Loan *[]byte
 	// From is the offset that was asked for. Data may begin below it.
 	From int64
 	// Next is the offset that follows Data.

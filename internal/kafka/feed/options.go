@@ -45,6 +45,9 @@ type Options struct {
 	// ReadCommitted leaves out aborted and unfinished transactions.
 	ReadCommitted bool
 
+	// Buffers, if set, lends the memory for chunks.
+	Buffers *Buffers
+
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Problems lists trouble for as long as it lasts. It may be nil.

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -136,9 +135,6 @@ func inspect(pr *partitionRequest, h *partitionHeader, data []byte) content {
 		c.chunk = feed.Chunk{
 			Data: data[skipped:end:end], From: pr.from, Next: sound.Next, Aborted: h.aborted,
 			Landmark: records.Describe(data[skipped+sound.LastAt : end]),
-		}
-		if sound.Size < len(data)/2 {
-			c.chunk.Data = bytes.Clone(c.chunk.Data) // the budget does not count what is around it
 		}
 	}
 	return c

@@ -180,7 +180,9 @@ func FuzzResponse(f *testing.F) {
 		got.in, got.left = bufio.NewReaderSize(bytes.NewReader(framed), readBuffer), len(framed)
 		var mine, theirs []string
 		for h := range got.partitions() {
-			mine = append(mine, h.name, string(got.records(make([]byte, h.size))))
+			data := make([]byte, h.size)
+			got.records(data)
+			mine = append(mine, h.name, string(data))
 		}
 		if got.err != nil {
 			return

@@ -147,12 +147,11 @@ func (r *response) tags(h *partitionHeader) {
 }
 
 // records fills data with the next bytes.
-func (r *response) records(data []byte) []byte {
+func (r *response) records(data []byte) {
 	if r.claim(len(data)) {
 		_, err := io.ReadFull(r.in, data)
 		r.fail(err)
 	}
-	return data
 }
 
 // count reads the length of an array or of bytes. Null counts as empty.

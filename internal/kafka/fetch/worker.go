@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"time"
@@ -112,8 +113,12 @@ func (w *worker) receive(req *request, pr *partitionRequest, h *partitionHeader,
 	if w.m.step(func(s *scheduler) { wanted = s.offer(req, pr, h) }); !wanted {
 		return
 	}
-	if data := resp.records(make([]byte, h.size)); resp.err == nil {
+	data, loan := w.m.opts.Buffers.Get(h.size)
+	if resp.records(data); resp.err == nil {
 		c := inspect(pr, h, data)
+		if c.chunk.Loan = loan; loan == nil && len(c.chunk.Data) < len(data)/2 {
+			c.chunk.Data = bytes.Clone(c.chunk.Data) // the budget does not count what is around it
+		}
 		w.m.step(func(s *scheduler) { s.accept(req, pr, c) })
 	}
 }
