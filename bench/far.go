@@ -8,7 +8,6 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
 	"github.com/zkconsumer/zkconsumer/internal/fake/faultproxy"
-	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 const farRoundTrip = 80 * time.Millisecond
@@ -16,13 +15,10 @@ const farRoundTrip = 80 * time.Millisecond
 // far starts a new group whose ZooKeeper is a long way off. The broker is near.
 func far(ctx context.Context, r *rig) (*table, error) {
 	const reading, committing = "all partitions read, s", "first commit, s"
-	if err := r.use(ctx, realcluster.Kafka08); err != nil {
+	if err := r.use(ctx, servers{}); err != nil {
 		return nil, err
 	}
-	defer func() { // so many partitions would slow the next case down
-		r.cluster.Close()
-		r.cluster = nil
-	}()
+	defer r.dropCluster() // so many partitions would slow the next case down
 	link, err := faultproxy.Start(r.cluster.Connect())
 	if err != nil {
 		return nil, err

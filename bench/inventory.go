@@ -24,7 +24,7 @@ func inventory(ctx context.Context, r *rig) (*table, error) {
 			r.cluster.Close()
 			r.cluster = nil
 		}
-		if err := r.use(ctx, realcluster.Kafka11); err != nil {
+		if err := r.use(ctx, servers{version: realcluster.Kafka11}); err != nil {
 			return nil, err
 		}
 		f, err := fleet.Start(ctx, r.cluster, r.name("fleet"), fleet.Options{Groups: groups, Partitions: partitions, Tick: time.Second})

@@ -22,10 +22,12 @@ const (
 // latency sends 1,000 messages a second, one a request, to each partition in turn.
 func latency(ctx context.Context, r *rig) (*table, error) {
 	t := newTable("from the producer's call to the handler, at 1,000 messages/s")
+	// The backlog warms the reader up, and is more than a stalled stream can hold.
+	warm := shape{messages: 120e3}
 	err := r.inTurn(append([]string{ours}, peers...), func(reader string) error {
-		err := r.follow(ctx, reader, reader, t)
+		err := r.follow(ctx, reader, reader, warm, t)
 		if err == nil && reader == ours {
-			err = r.follow(ctx, ours, stalled, t)
+			err = r.follow(ctx, ours, stalled, warm, t)
 		}
 		return err
 	})
@@ -37,14 +39,20 @@ func latency(ctx context.Context, r *rig) (*table, error) {
 	return t, err
 }
 
-func (r *rig) follow(ctx context.Context, reader, row string, t *table) error {
-	// The backlog warms the reader up, and is more than a stalled stream can hold.
-	data, err := r.newTopic(ctx, "latency", shape{messages: 120e3})
+func (r *rig) follow(ctx context.Context, reader, row string, s shape, t *table) error {
+	data, err := r.newTopic(ctx, "latency", s)
 	if err != nil {
 		return err
 	}
+	return r.followTopic(ctx, reader, row, data, t)
+}
+
+func (r *rig) followTopic(ctx context.Context, reader, row string, data *topic, t *table) error {
 	j := r.job(job.Latency, data)
-	j.Live, j.Stall = int64(r.scaled(400))+3, row == stalled
+	j.Live, j.Stall = int64(r.scaled(4800)/data.written())+3, row == stalled
+	for p := int32(0); j.Stall && p < usualPartitions/job.Streams; p++ {
+		j.Ignored = append(j.Ignored, p)
+	}
 	p, err := r.start(ctx, reader, j)
 	if err != nil {
 		return err
@@ -53,7 +61,7 @@ func (r *rig) follow(ctx context.Context, reader, row string, t *table) error {
 	if _, err := p.report(); err != nil {
 		return err
 	}
-	if err := data.trickle(int(j.Live) * j.Partitions); err != nil {
+	if err := data.trickle(int(j.Live) * data.written()); err != nil {
 		return err
 	}
 	report, err := p.report()
@@ -82,10 +90,12 @@ func (t *topic) trickle(n int) error {
 			job.Stamp(value)
 		}
 		set = t.format.Append(set[:0], records.Record{Value: value})
-		if err := t.produce(kmsg.ProduceRequestTopicPartition{Partition: int32(i % t.partitions), Records: set}); err != nil {
+		if err := t.produce(kmsg.ProduceRequestTopicPartition{Partition: int32(i % t.written()), Records: set}); err != nil {
 			return err
 		}
 	}
+	// To the next reader they are backlog, where no time is looked for.
+	t.length += int64(n / t.written())
 	return nil
 }
 

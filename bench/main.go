@@ -26,7 +26,8 @@ type benchCase struct {
 var cases = []benchCase{
 	{"plain", plain}, {"snappy", snappy}, {"gzip", gzip}, {"large", large}, {"console", console},
 	{"latency", latency}, {"idle", idle}, {"backlog", backlog}, {"commit", commit}, {"group", group},
-	{"batches", batches}, {"far", far}, {"mirror", mirror}, {"move", move},
+	{"distant", distant}, {"uneven", uneven}, {"hot", hot}, {"pause", pause}, {"quiet", quiet},
+	{"zstd", zstd}, {"lz4", lz4}, {"tls", secure}, {"batches", batches}, {"far", far}, {"mirror", mirror}, {"move", move},
 	{"inventory", inventory},
 	{"runner", emptyHandler}, {"workers", slowHandler},
 }

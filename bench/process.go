@@ -78,8 +78,10 @@ func (p *process) totalCPU() time.Duration {
 }
 
 // cpu returns what the living threads have used so far.
-func (p *process) cpu() (total time.Duration, err error) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.cmd.Process.Pid))
+func (p *process) cpu() (time.Duration, error) { return cpuOf(p.cmd.Process.Pid) }
+
+func cpuOf(pid int) (total time.Duration, err error) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
 	for _, path := range threads {
 		var used time.Duration
 		if text, err := os.ReadFile(path); err == nil {
@@ -90,9 +92,19 @@ func (p *process) cpu() (total time.Duration, err error) {
 		total += used
 	}
 	if total == 0 {
-		return 0, errors.New("/proc gives no CPU time for the reader")
+		return 0, errors.New("/proc gives no CPU time for the process")
 	}
 	return total, nil
+}
+
+// transferred returns the bytes that a process has read and written, on sockets
+// and files alike.
+func transferred(pid int) (read, written float64, err error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", pid))
+	if err == nil {
+		_, err = fmt.Sscanf(string(text), "rchar: %f\nwchar: %f", &read, &written)
+	}
+	return read, written, err
 }
 
 // peakMB fails once the process has ended. The figure that wait4 gives is no

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -17,15 +18,16 @@ import (
 
 // The readers. Those in Go are named after their directories.
 const (
-	ours   = "ours"
-	jvm    = "jvm"
-	sarama = "sarama"
-	franz  = "franz"
-	bare   = "bare"
-	kcat   = "kcat"
+	ours     = "ours"
+	borrowed = "borrowed" // ours, with message.buffers=borrowed
+	jvm      = "jvm"
+	sarama   = "sarama"
+	franz    = "franz"
+	bare     = "bare"
+	kcat     = "kcat"
 )
 
-var allReaders = []string{ours, jvm, sarama, franz, bare, kcat, each, eachWorkers, inBatches, parallel}
+var allReaders = []string{ours, borrowed, jvm, sarama, franz, bare, kcat, each, eachWorkers, inBatches, parallel}
 
 //go:embed readers/jvm/Reader.java
 var jvmSource string
@@ -40,6 +42,7 @@ type rig struct {
 	options
 	dir     string
 	cluster *realcluster.Cluster
+	servers servers
 	names   int
 }
 
@@ -67,29 +70,55 @@ func newRig(ctx context.Context, opts options) (*rig, error) {
 }
 
 func (r *rig) close() {
-	if r.cluster != nil {
-		r.cluster.Close()
-	}
+	r.dropCluster()
 	_ = os.RemoveAll(r.dir)
 }
 
-// use makes sure that the cluster is of version v.
-func (r *rig) use(ctx context.Context, v realcluster.Version) (err error) {
-	if r.cluster != nil {
-		if r.cluster.Version == v {
-			return nil
-		}
-		r.cluster.Close()
+// servers describes a cluster. Zero means one broker of 0.8.2.1.
+type servers struct {
+	version realcluster.Version
+	brokers int
+	// proxied puts a proxy before each broker, which can delay its traffic.
+	proxied bool
+	tls     bool
+}
+
+// tlsListener is the name of the listener that readers use if there is TLS.
+const tlsListener = "SSL"
+
+// use makes sure that the cluster is as described.
+func (r *rig) use(ctx context.Context, s servers) (err error) {
+	s.version, s.brokers = cmp.Or(s.version, realcluster.Kafka08), max(s.brokers, 1)
+	if r.cluster != nil && r.servers == s {
+		return nil
 	}
-	r.cluster, err = realcluster.Start(ctx, realcluster.Options{
-		Version: v, JVM: fairJVM,
-		ZooKeeper: realcluster.ZooKeeperOptions{JVM: fairJVM, Config: map[string]string{"forceSync": "yes", "preAllocSize": ""}},
-		Properties: map[string]string{
-			"auto.create.topics.enable": "false", "socket.send.buffer.bytes": "1048576", "zookeeper.session.timeout.ms": "60000",
-		},
-	})
+	r.dropCluster()
+	opts := realcluster.Options{
+		Version: s.version, Brokers: s.brokers, Proxied: s.proxied, JVM: fairJVM,
+		ZooKeeper:  realcluster.ZooKeeperOptions{JVM: fairJVM, Config: map[string]string{"forceSync": "yes", "preAllocSize": ""}},
+		Properties: map[string]string{"auto.create.topics.enable": "false", "zookeeper.session.timeout.ms": "60000"},
+	}
+	if s.tls {
+		opts.Listeners = []realcluster.Listener{{Name: tlsListener}}
+		opts.Properties["ssl.keystore.type"], opts.Properties["ssl.keystore.location"] = "PEM", r.keyFile()
+		if err := writeIdentity(r.keyFile(), r.trustFile()); err != nil {
+			return err
+		}
+	}
+	r.servers = s
+	r.cluster, err = realcluster.Start(ctx, opts)
 	return err
 }
+
+func (r *rig) dropCluster() {
+	if r.cluster != nil {
+		r.cluster.Close()
+		r.cluster = nil
+	}
+}
+
+func (r *rig) keyFile() string   { return filepath.Join(r.dir, "key.pem") }
+func (r *rig) trustFile() string { return filepath.Join(r.dir, "certificate.pem") }
 
 // name returns a new name for a topic or a group.
 func (r *rig) name(prefix string) string {
@@ -120,10 +149,19 @@ func (r *rig) inTurn(readers []string, measure func(reader string) error) error 
 
 // job orders a new group to read all that t holds.
 func (r *rig) job(mode job.Mode, t *topic) job.Job {
-	return job.Job{
+	j := job.Job{
 		Mode: mode, ZooKeeper: r.cluster.Connect(), Broker: r.cluster.Addrs()[0], Version: string(r.cluster.Version),
-		Group: r.name("group"), Topic: t.name, Partitions: t.partitions, Backlog: t.length,
+		Group: r.name("group"), Topic: t.name, Partitions: t.partitions, Backlog: t.length, Streams: job.Streams,
 	}
+	if t.hot {
+		for p := 1; p < t.partitions; p++ {
+			j.Ignored = append(j.Ignored, int32(p))
+		}
+	}
+	if r.servers.tls {
+		j.Broker, j.Trust = r.cluster.Brokers[0].ListenerAddr(tlsListener), r.trustFile()
+	}
+	return j
 }
 
 // start sets a reader to work.
@@ -133,7 +171,7 @@ func (r *rig) start(ctx context.Context, reader string, j job.Job) (*process, er
 	}
 	if reader == jvm {
 		args := []string{
-			string(j.Mode), j.Topic, fmt.Sprint(job.Streams), fmt.Sprint(j.Partitions), fmt.Sprint(j.Backlog), fmt.Sprint(j.Live),
+			string(j.Mode), j.Topic, fmt.Sprint(j.Streams), fmt.Sprint(j.Partitions - len(j.Ignored)), fmt.Sprint(j.Backlog), fmt.Sprint(j.Live),
 			"zookeeper.connect=" + j.ZooKeeper, "group.id=" + j.Group, "auto.offset.reset=smallest",
 		}
 		cmd, err := realcluster.Tool{
@@ -147,6 +185,9 @@ func (r *rig) start(ctx context.Context, reader string, j job.Job) (*process, er
 	}
 	if r.profiles != "" {
 		j.Profile = filepath.Join(r.profiles, j.Topic+"-"+reader+".prof")
+	}
+	if reader == borrowed {
+		reader, j.Borrowed = ours, true
 	}
 	program := runnerProgram(reader, &j)
 	order, err := json.Marshal(j)

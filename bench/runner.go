@@ -34,7 +34,7 @@ func emptyHandler(ctx context.Context, r *rig) (*table, error) {
 // coordinator, and keeps no order, since byte arrays never equal each other as its keys.
 func slowHandler(ctx context.Context, r *rig) (*table, error) {
 	const workers, work, perSecond = 256, 10 * time.Millisecond, "messages/s"
-	data, err := r.newTopic(ctx, "workers", shape{messages: r.scaled(256_000), partitions: 2, keys: 10_000, version: realcluster.Kafka39})
+	data, err := r.newTopic(ctx, "workers", shape{messages: r.scaled(256_000), partitions: 2, keys: 10_000, servers: servers{version: realcluster.Kafka39}})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func slowHandler(ctx context.Context, r *rig) (*table, error) {
 		}
 		defer p.stop()
 		report, err := p.report()
-		if err == nil && report.Digest != data.digest {
+		if err == nil && report.Digest != data.digest(job.Job{}) {
 			err = errOtherMessages
 		}
 		if err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zkconsumer/zkconsumer/bench/internal/job"
-	"github.com/zkconsumer/zkconsumer/test/realcluster"
 )
 
 // commit times explicit commits in which each of 1,000 offsets has moved.
@@ -81,7 +80,7 @@ func groupRow(partitions, members int) string {
 // group starts our members together, then adds one. The topics are only znodes,
 // in a chroot that the broker does not watch, so no partition finds a leader.
 func group(ctx context.Context, r *rig) (*table, error) {
-	if err := r.use(ctx, realcluster.Kafka08); err != nil {
+	if err := r.use(ctx, servers{}); err != nil {
 		return nil, err
 	}
 	t := newTable("time to settle and ZooKeeper requests; all members are in one process")

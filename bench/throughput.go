@@ -21,13 +21,17 @@ const (
 var peers = []string{jvm, sarama, franz}
 
 func plain(ctx context.Context, r *rig) (*table, error) {
-	t, err := r.throughput(ctx, "plain", shape{messages: 12e6}, ours, jvm, sarama, franz, bare)
-	t.atLeast("rate over the JVM's", t.ratio(rate, jvm), 3)
+	t, err := r.throughput(ctx, "plain", shape{messages: 12e6}, ours, borrowed, jvm, sarama, franz, bare)
+	t.atLeast("rate over the JVM's", t.ratio(rate, jvm), 4)
 	t.atLeast("rate over sarama's", t.ratio(rate, sarama), 3)
-	t.atLeast("rate over franz-go's", t.ratio(rate, franz), 2)
+	t.atLeast("rate over franz-go's", t.ratio(rate, franz), 3)
 	t.atMost("CPU over the JVM's", t.ratio(cpu, jvm), 0.2)
 	t.atMost(memory, t.median(ours, memory), 64)
 	t.atMost(allocations, t.median(ours, allocations), 0.01)
+	t.atLeast("borrowed: rate over the JVM's", t.median(borrowed, rate)/t.median(jvm, rate), 6)
+	t.atLeast("borrowed: rate over franz-go's", t.median(borrowed, rate)/t.median(franz, rate), 4)
+	t.atMost("borrowed: "+cpu, t.median(borrowed, cpu), 100)
+	t.atMost("borrowed: "+memory, t.median(borrowed, memory), 32)
 	return t, err
 }
 
@@ -40,18 +44,40 @@ func gzip(ctx context.Context, r *rig) (*table, error) {
 }
 
 func large(ctx context.Context, r *rig) (*table, error) {
-	return r.againstBest(ctx, "large", shape{messages: 180e3, valueSize: 10_000}, 1)
+	return r.againstBest(ctx, "large", shape{messages: 180e3, valueSize: 10_000}, 1.5)
+}
+
+var kafka4 = servers{version: realcluster.Kafka41}
+
+func zstd(ctx context.Context, r *rig) (*table, error) {
+	return r.againstBest(ctx, "zstd", shape{servers: kafka4, messages: 6e6, codec: recordstest.Zstd}, 1.5)
+}
+
+func lz4(ctx context.Context, r *rig) (*table, error) {
+	return r.againstBest(ctx, "lz4", shape{servers: kafka4, messages: 6e6, codec: recordstest.LZ4}, 1.5)
+}
+
+func secure(ctx context.Context, r *rig) (*table, error) {
+	return r.againstBest(ctx, "tls", shape{servers: servers{version: realcluster.Kafka41, tls: true}, messages: 6e6}, 1.5)
+}
+
+// peersFor leaves out the JVM consumer where the broker is too new for it.
+func peersFor(s servers) []string {
+	if s.version == "" {
+		return peers
+	}
+	return []string{sarama, franz}
 }
 
 func (r *rig) againstBest(ctx context.Context, name string, s shape, factor float64) (*table, error) {
-	t, err := r.throughput(ctx, name, s, ours, jvm, sarama, franz)
-	least, _ := t.ratios(rate, peers...)
+	t, err := r.throughput(ctx, name, s, append([]string{ours}, peersFor(s.servers)...)...)
+	least, _ := t.ratios(rate, peersFor(s.servers)...)
 	t.atLeast("rate over the best peer's", least, factor)
 	return t, err
 }
 
 func batches(ctx context.Context, r *rig) (*table, error) {
-	t, err := r.throughput(ctx, "batches", shape{messages: 12e6, version: realcluster.Kafka39}, ours, sarama, franz)
+	t, err := r.throughput(ctx, "batches", shape{messages: 12e6, servers: servers{version: realcluster.Kafka39}}, ours, sarama, franz)
 	t.atLeast("rate over franz-go's", t.ratio(rate, franz), 2)
 	return t, err
 }
@@ -79,11 +105,15 @@ func (r *rig) throughput(ctx context.Context, name string, s shape, readers ...s
 		return t, err
 	}
 	t.title = data.describe()
-	// The first reader would otherwise pay for the broker's warming up.
-	if err := r.drain(ctx, ours, data, newTable("")); err != nil {
+	if err := r.warmUp(ctx, data); err != nil {
 		return t, err
 	}
-	return t, r.inTurn(readers, func(reader string) error { return r.drain(ctx, reader, data, t) })
+	return t, r.inTurn(readers, func(reader string) error { return r.drain(ctx, reader, r.job(job.Drain, data), data, t, reader) })
+}
+
+// warmUp spares the first reader the broker's warming up.
+func (r *rig) warmUp(ctx context.Context, data *topic) error {
+	return r.drain(ctx, ours, r.job(job.Drain, data), data, newTable(""), ours)
 }
 
 func (t *topic) describe() string {
@@ -92,8 +122,9 @@ func (t *topic) describe() string {
 
 var errOtherMessages = errors.New("it did not read the messages that were written")
 
-func (r *rig) drain(ctx context.Context, reader string, data *topic, t *table) error {
-	p, err := r.start(ctx, reader, r.job(job.Drain, data))
+// drain has a reader do j, and adds its figures to a row of t.
+func (r *rig) drain(ctx context.Context, reader string, j job.Job, data *topic, t *table, row string) error {
+	p, err := r.start(ctx, reader, j)
 	if err != nil {
 		return err
 	}
@@ -102,22 +133,27 @@ func (r *rig) drain(ctx context.Context, reader string, data *topic, t *table) e
 	if err != nil {
 		return err
 	}
-	if report.Digest != data.digest {
+	if report.Digest != data.digest(j) {
 		return errOtherMessages
 	}
 	peak, err := p.peakMB()
-	if err := errors.Join(err, p.wait()); err != nil {
+	read, _, ioErr := transferred(p.cmd.Process.Pid)
+	if err := errors.Join(err, ioErr, p.wait()); err != nil {
 		return err
 	}
-	t.add(reader, rate, data.count()/report.Elapsed.Seconds()/1e6)
-	t.add(reader, cpu, float64(p.totalCPU())/data.count())
-	t.add(reader, memory, peak)
-	if reader != jvm {
-		t.add(reader, allocations, float64(report.Allocations)/data.count())
+	count := float64(j.Backlog) * float64(j.Partitions-len(j.Ignored))
+	if j.PauseEvery > 0 {
+		t.add(row, fetched, read/count/float64(data.valueSize+messageOverhead))
 	}
-	if data.partitions > usualPartitions {
-		t.add(reader, allBegun, millis(report.AllBegun))
-		t.add(reader, firstEnded, millis(report.FirstEnded))
+	t.add(row, rate, count/report.Elapsed.Seconds()/1e6)
+	t.add(row, cpu, float64(p.totalCPU())/count)
+	t.add(row, memory, peak)
+	if reader != jvm {
+		t.add(row, allocations, float64(report.Allocations)/count)
+	}
+	if data.written() > usualPartitions {
+		t.add(row, allBegun, millis(report.AllBegun))
+		t.add(row, firstEnded, millis(report.FirstEnded))
 	}
 	return nil
 }

@@ -30,23 +30,25 @@ const usualPartitions = 12
 // shape describes a topic to be made. Zero means 0.8.2.1, 12 partitions and
 // plain 100-byte values.
 type shape struct {
-	version               realcluster.Version
+	servers
 	partitions, valueSize int
 	codec                 recordstest.Codec
 	messages, keys        int
+	// hot puts all messages into partition 0.
+	hot bool
 }
 
 // topic writes to a topic and remembers what a reader must find there.
 type topic struct {
 	shape
 	name   string
-	conn   *wire.Conn
+	conns  []*wire.Conn // by broker; they lead the partitions in turn
 	format recordstest.Format
 	random *rand.Rand
 
-	length int64  // of each partition
-	digest uint64 // the sum of job.Fingerprint
-	lines  uint64 // the sum of the values' CRCs
+	length  int64    // of each partition
+	digests []uint64 // the sum of job.Fingerprint, by partition
+	lines   uint64   // the sum of the values' CRCs
 }
 
 // newTopic makes and fills a topic.
@@ -56,26 +58,50 @@ func (r *rig) newTopic(ctx context.Context, prefix string, s shape) (t *topic, e
 	if s.version != realcluster.Kafka08 {
 		t.format.Magic = 2
 	}
-	if err := r.use(ctx, s.version); err != nil {
+	if err := r.use(ctx, s.servers); err != nil {
 		return nil, err
 	}
 	if err := r.cluster.CreateTopic(ctx, realcluster.Topic{Name: t.name, Partitions: s.partitions}); err != nil {
 		return nil, err
 	}
-	if t.conn, err = wire.Dial(ctx, r.cluster.Addrs()[0]); err != nil {
-		return nil, err
+	for _, addr := range r.cluster.Addrs() {
+		conn, err := wire.Dial(ctx, addr)
+		if err != nil {
+			return nil, err
+		}
+		t.conns = append(t.conns, conn)
 	}
-	err = t.fill(max(s.messages/s.partitions, 1))
+	t.digests = make([]uint64, s.partitions)
+	err = t.fill(max(s.messages/t.written(), 1))
 	syscall.Sync() // or the kernel would write the log out during a measurement
 	return t, err
 }
 
+// written is the number of partitions that get messages.
+func (t *topic) written() int {
+	if t.hot {
+		return 1
+	}
+	return t.partitions
+}
+
 // count is the number of messages in the topic.
-func (t *topic) count() float64 { return float64(t.length) * float64(t.partitions) }
+func (t *topic) count() float64 { return float64(t.length) * float64(t.written()) }
+
+// digest is what a reader must report for j.
+func (t *topic) digest(j job.Job) (sum uint64) {
+	for _, digest := range t.digests {
+		sum += digest
+	}
+	for _, p := range j.Ignored {
+		sum -= t.digests[p]
+	}
+	return sum
+}
 
 // fill appends n messages to each partition.
 func (t *topic) fill(n int) error {
-	shares := make([]kmsg.ProduceRequestTopicPartition, t.partitions)
+	shares := make([]kmsg.ProduceRequestTopicPartition, t.written())
 	batch := make([]records.Record, min(batchMessages, batchBytes/t.valueSize))
 	for ; n > 0; n -= len(batch) {
 		batch = batch[:min(n, len(batch))]
@@ -87,7 +113,7 @@ func (t *topic) fill(n int) error {
 				if t.keys > 0 {
 					batch[i].Key = strconv.AppendInt(nil, t.random.Int64N(int64(t.keys)), 10)
 				}
-				t.digest += job.Fingerprint(t.length+int64(i), value)
+				t.digests[p] += job.Fingerprint(t.length+int64(i), value)
 				t.lines += uint64(crc32.ChecksumIEEE(value))
 			}
 			shares[p].Partition, shares[p].Records = int32(p), t.format.Append(shares[p].Records[:0], batch...)
@@ -101,12 +127,31 @@ func (t *topic) fill(n int) error {
 }
 
 func (t *topic) produce(shares ...kmsg.ProduceRequestTopicPartition) error {
+	byBroker := make([][]kmsg.ProduceRequestTopicPartition, len(t.conns))
+	for _, share := range shares {
+		leader := int(share.Partition) % len(t.conns)
+		byBroker[leader] = append(byBroker[leader], share)
+	}
+	for leader, led := range byBroker {
+		if err := t.produceTo(t.conns[leader], led); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *topic) produceTo(conn *wire.Conn, shares []kmsg.ProduceRequestTopicPartition) error {
+	if len(shares) == 0 {
+		return nil
+	}
 	request := &kmsg.ProduceRequest{Acks: 1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{Topic: t.name, Partitions: shares}}}
-	if t.format.Magic == 2 {
-		request.Version = 7
+	if t.version.AtLeast(realcluster.Kafka28) {
+		request.Version = 7 // the first for zstd
+	} else if t.format.Magic == 2 {
+		request.Version = 3
 	}
 	var response kmsg.ProduceResponse
-	if err := t.conn.Ask(request, &response); err != nil {
+	if err := conn.Ask(request, &response); err != nil {
 		return fmt.Errorf("produce to %s: %w", t.name, err)
 	}
 	for _, p := range response.Topics[0].Partitions {

@@ -52,6 +52,14 @@ func (s *server) running() *process {
 // Running reports whether the server's process is alive.
 func (s *server) Running() bool { return s.running() != nil }
 
+// Pid returns the id of the server's process, or 0 if it is not running.
+func (s *server) Pid() int {
+	if p := s.running(); p != nil {
+		return p.cmd.Process.Pid
+	}
+	return 0
+}
+
 // Signal sends the server a signal, such as SIGSTOP or SIGCONT.
 func (s *server) Signal(sig os.Signal) error {
 	if p := s.running(); p != nil {

@@ -8,6 +8,8 @@ package job
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,13 +18,14 @@ import (
 	"time"
 )
 
-// Every reader fetches with these, which are the JVM consumer's defaults.
+// These are the JVM consumer's defaults. Every reader fetches that size. FetchWait
+// is for readers that make a new partition wait for the poll in flight.
 const (
 	FetchSize = 1 << 20
 	FetchWait = 100 * time.Millisecond
 )
 
-// Streams is the number of streams of a group member.
+// Streams is the usual number of streams of a group member.
 const Streams = 4
 
 // Mode is a kind of job.
@@ -52,6 +55,9 @@ type Job struct {
 	Partitions                 int
 	// Backlog and Live count messages per partition.
 	Backlog, Live int64
+	// Ignored are partitions whose messages are not waited for.
+	Ignored []int32
+	Streams int
 	// Stall leaves the first stream unread.
 	Stall   bool
 	Members int
@@ -59,8 +65,25 @@ type Job struct {
 	Workers int
 	Batches bool
 	Work    time.Duration
+	// PauseEvery has each stream pause and resume a partition after so many messages.
+	PauseEvery int
+	Borrowed   bool
+	// Trust, if set, is the PEM file of the certificate of Broker, which speaks TLS.
+	Trust string
 	// Profile is a file for a Go reader's CPU profile.
 	Profile string
+}
+
+// TLS returns the configuration for Broker, or nil if it speaks none.
+func (j Job) TLS() *tls.Config {
+	if j.Trust == "" {
+		return nil
+	}
+	certificate, err := os.ReadFile(j.Trust)
+	Check(err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 }
 
 // Report is what a reader has measured. The times of a backlog count from when

@@ -25,11 +25,11 @@ type Tally struct {
 	start          time.Time
 	backlog, total int64
 	partitions     []progress
-	first          int // those before it are stalled
 	behind, live   atomic.Int64
 }
 
 type progress struct {
+	ignored      bool
 	next         int64
 	digest       uint64
 	began, ended time.Time
@@ -41,11 +41,11 @@ type progress struct {
 // first message would hide the decoding of a whole first fetch.
 func NewTally(j Job) *Tally {
 	t := &Tally{start: time.Now(), backlog: j.Backlog, total: j.Backlog + j.Live, partitions: make([]progress, j.Partitions)}
-	if j.Stall {
-		t.first = j.Partitions / Streams
+	for _, p := range j.Ignored {
+		t.partitions[p].ignored = true
 	}
-	t.behind.Store(int64(j.Partitions - t.first))
-	t.live.Store(int64(j.Partitions - t.first))
+	t.behind.Store(int64(j.Partitions - len(j.Ignored)))
+	t.live.Store(int64(j.Partitions - len(j.Ignored)))
 	return t
 }
 
@@ -55,7 +55,9 @@ func (t *Tally) Handle(partition int32, offset int64, value []byte) {
 	if offset != p.next {
 		Check(fmt.Errorf("partition %d gave offset %d in place of %d", partition, offset, p.next))
 	}
-	p.next++
+	if p.next++; p.ignored {
+		return
+	}
 	if offset >= t.backlog {
 		t.handleLive(p, value)
 		return
@@ -88,9 +90,11 @@ func (t *Tally) handleLive(p *progress, value []byte) {
 func (t *Tally) reportBacklog() {
 	var r Report
 	var began, ended []time.Time
-	for _, p := range t.partitions[t.first:] {
-		r.Digest += p.digest
-		began, ended = append(began, p.began), append(ended, p.ended)
+	for i := range t.partitions {
+		if p := &t.partitions[i]; !p.ignored {
+			r.Digest += p.digest
+			began, ended = append(began, p.began), append(ended, p.ended)
+		}
 	}
 	r.AllBegun = slices.MaxFunc(began, time.Time.Compare).Sub(t.start)
 	r.FirstEnded = slices.MinFunc(ended, time.Time.Compare).Sub(t.start)

@@ -19,7 +19,10 @@ func read(ctx context.Context, j job.Job, _ <-chan struct{}) error {
 	}
 	options := []kgo.Opt{
 		kgo.SeedBrokers(j.Broker), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{j.Topic: starts}),
-		kgo.FetchMaxPartitionBytes(job.FetchSize), kgo.FetchMaxWait(job.FetchWait),
+		kgo.FetchMaxPartitionBytes(job.FetchSize),
+	}
+	if config := j.TLS(); config != nil {
+		options = append(options, kgo.DialTLSConfig(config))
 	}
 	if j.Version == "0.8.2.1" {
 		options = append(options, kgo.MaxVersions(kversion.V0_8_2()))

@@ -30,6 +30,15 @@ func main() {
 
 func newConfig(j job.Job) *connector.Config {
 	cfg := connector.NewConfig(j.ZooKeeper, j.Group)
+	if j.ZooKeeper == "" {
+		job.Check(cfg.Set("bootstrap.servers", j.Broker))
+	}
+	if j.Trust != "" {
+		job.Check(errors.Join(cfg.Set("security.protocol", "SSL"), cfg.Set("ssl.truststore.location", j.Trust)))
+	}
+	if j.Borrowed {
+		job.Check(cfg.Set("message.buffers", "borrowed"))
+	}
 	cfg.Metrics = metrics.NewRegistry()
 	job.Check(cfg.Set("auto.offset.reset", "smallest"))
 	if j.Mode == job.Commit {
@@ -43,7 +52,7 @@ func read(ctx context.Context, j job.Job) error {
 	if err != nil {
 		return err
 	}
-	byTopic, err := c.CreateMessageStreams(ctx, map[string]int{j.Topic: job.Streams})
+	byTopic, err := c.CreateMessageStreams(ctx, map[string]int{j.Topic: j.Streams})
 	if err != nil {
 		return errors.Join(err, c.Shutdown(ctx))
 	}
@@ -54,9 +63,12 @@ func read(ctx context.Context, j job.Job) error {
 	tally := job.NewTally(j)
 	var seen atomic.Int64
 	for _, s := range streams {
-		if j.Mode == job.Commit {
+		switch {
+		case j.Mode == job.Commit:
 			go commit(ctx, j, c, s, &seen)
-		} else {
+		case j.PauseEvery > 0:
+			go handlePausing(ctx, j, c, s, tally)
+		default:
 			go handle(ctx, s, tally)
 		}
 	}
@@ -71,6 +83,21 @@ func handle(ctx context.Context, s *stream.KafkaStream, tally *job.Tally) {
 			continue
 		}
 		tally.Handle(m.Partition, m.Offset, m.Value)
+	}
+}
+
+func handlePausing(ctx context.Context, j job.Job, c *connector.ZookeeperConsumerConnector, s *stream.KafkaStream, tally *job.Tally) {
+	n := 0
+	for m, err := range s.Messages(ctx) {
+		if err == nil {
+			tally.Handle(m.Partition, m.Offset, m.Value)
+			if n++; n%j.PauseEvery == 0 {
+				err = errors.Join(c.Pause(m.TopicPartition()), c.Resume(m.TopicPartition()))
+			}
+		}
+		if err != nil {
+			checkUnlessEnded(ctx, err)
+		}
 	}
 }
 

@@ -17,6 +17,7 @@ func read(ctx context.Context, j job.Job, _ <-chan struct{}) (err error) {
 		return err
 	}
 	config.ApiVersionsRequest = config.Version.IsAtLeast(sarama.V0_10_0_0)
+	config.Net.TLS.Enable, config.Net.TLS.Config = j.Trust != "", j.TLS()
 	config.ChannelBufferSize = 4096
 	config.Consumer.Fetch.Default, config.Consumer.MaxWaitTime = job.FetchSize, job.FetchWait
 	consumer, err := sarama.NewConsumer([]string{j.Broker}, config)
