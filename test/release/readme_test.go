@@ -35,7 +35,7 @@ func TestReadmeCommands(t *testing.T) {
 	}
 	cluster, bin := connectortest.New(t), t.TempDir()
 	demo, _, _ := strings.Cut(block(t, "demo"), "\n")
-	script := demo + "\n" + strings.ReplaceAll(block(t, "go install"), "127.0.0.1:2181", cluster.ZooKeeperAddr())
+	script := demo + "\ngo install ./cmd/zkconsumer\n" + strings.ReplaceAll(block(t, "zkconsumer topics"), "127.0.0.1:2181", cluster.ZooKeeperAddr())
 	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
 	cmd.Env = append(os.Environ(), "GOFLAGS="+strings.Join(append(rig.BuildFlags(), os.Getenv("GOFLAGS")), " "), "GOBIN="+bin, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out := output(t, root, cmd)
@@ -55,6 +55,8 @@ import (
 	"log/slog"
 
 	"` + module + `/connector"
+	"` + module + `/connector/runner"
+	"` + module + `/stream"
 )
 
 func check(err error) {
