@@ -156,6 +156,9 @@ func (r *run) play(count int) {
 
 func (r *run) judge(g *group) {
 	cutShort := r.ctx.Err() != nil
+	for _, m := range g.live {
+		m.kill() // or the ledger would have commits that the journals cannot explain
+	}
 	report, err := g.check(r.t.Context())
 	switch {
 	case err != nil:
