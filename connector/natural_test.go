@@ -88,6 +88,26 @@ func TestSkipGivesUpOneMessageOnly(t *testing.T) {
 	})
 }
 
+func TestSkipAfterAPutBackPassesNothingThatMustComeAgain(t *testing.T) {
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(4)
+		b.CorruptMessage(topic, 0, 2)
+		a := b.join("a", manual)
+		first := a.next(0)
+		_ = a.next(1)
+		_, err := a.streams[0].Next(b.ctx)
+		b.wantError(err, stream.ErrCorrupt)
+		b.check(first.PutBack())
+		b.wantText(a.Skip(tp(0), 2), "not held up")
+		a.next(0)
+		a.next(1)
+		_, err = a.streams[0].Next(b.ctx)
+		b.wantError(err, stream.ErrCorrupt)
+		b.check(a.Skip(tp(0), 2))
+		a.next(3)
+	})
+}
+
 func TestAckAfterReadingOnIsReported(t *testing.T) {
 	simulate(t, 1, func(t *testing.T, b *bench) {
 		b.fill(3)

@@ -176,3 +176,19 @@ func TestAppendBatchReusesTheSlice(t *testing.T) {
 		t.Errorf("got %+v, %v", batch, err)
 	}
 }
+
+func TestPutBackWhileAResetIsBeingStoredHoldsNothingUp(t *testing.T) {
+	asked := 0
+	r := newRig(t, noWait, func(o *queue.Options) { o.StoreStart, o.OnStart = true, func() { asked++ } })
+	p := r.own(0, 0)
+	r.push(0, 0, 1)
+	m := r.next(0, 0)
+	_ = m.Ack()
+	r.sink(0).Reset(feed.Jump{To: kafka.Position{Offset: 10}})
+	if err := m.PutBack(); err != nil || asked != 2 {
+		t.Errorf("PutBack gave %v, and %d commits were asked for", err, asked)
+	}
+	point, _ := p.Done()
+	point.Stored()
+	r.wantFetchFrom(0, 0)
+}

@@ -285,6 +285,12 @@ func (s *Segment) putBack(offset int64) error {
 	default:
 		p.closeSink()
 		p.segment = s.rewind(offset)
+		// An unreadable message now lies further on, and a Skip of it would pass these too.
+		p.cancelRetry()
+		p.recovered()
+		if p.unstored {
+			p.awaitStore()
+		}
 	}
 	return nil
 }
