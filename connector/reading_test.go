@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	metrics "github.com/rcrowley/go-metrics"
 
@@ -218,4 +219,21 @@ func TestMetricsFollowTheConnector(t *testing.T) {
 	if a.shutdown(); len(registry.GetAll()) > 0 {
 		t.Errorf("left behind: %v", registry.GetAll())
 	}
+}
+
+func TestPausedPartitionLeavesRoomForOneThatComesLater(t *testing.T) {
+	simulate(t, 2, func(_ *testing.T, b *bench) {
+		b.fill(500)
+		b.SetOffset(group, topic, 1, 0)
+		peer := b.join("b")
+		a := b.join("a", "fetch.message.max.bytes=1000")
+		a.waitHolding(1)
+		a.next(0)
+		time.Sleep(time.Second) // the queue fills
+		b.check(a.Pause(tp(0)))
+		a.read()
+		time.Sleep(time.Second)
+		peer.shutdown()
+		a.waitHandled(500)
+	})
 }

@@ -104,9 +104,7 @@ func (p *Partition) sync() {
 			return
 		}
 		p.queue.opts.Source.Add(p.sink)
-		if len(p.queue.aside) > 0 {
-			p.queue.signal() // it may need their room
-		}
+		p.queue.signal() // it may need the room of a partition that is held back
 	}
 }
 
