@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
@@ -134,4 +138,63 @@ func TestOffsetsAreKeptAliveWithoutAutoCommit(t *testing.T) {
 			t.Errorf("%d commits have left %v", commits.Load(), stored)
 		}
 	})
+}
+
+// Even with "latest", what is produced after streams were created is delivered.
+func TestStreamCreationOutlastsTroubleInFindingTheStart(t *testing.T) {
+	const lasts = 4 * time.Second // more than a handover waits for a lookup, less than creation does
+	rebalance := func(fake *fakekafka.Cluster, join func()) {
+		var once sync.Once
+		until := time.Now().Add(lasts)
+		fake.Intercept(func(_ context.Context, req fakekafka.Request) (kmsg.Response, error) {
+			if req.Body.Key() == kmsg.ListOffsets.Int16() {
+				once.Do(join)
+				time.Sleep(time.Until(until))
+			}
+			return nil, nil
+		})
+	}
+	refusal := func(fake *fakekafka.Cluster, _ func()) {
+		fake.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Err: kerr.UnknownServerError, Count: 3})
+	}
+	for name, c := range map[string]struct {
+		strategy string
+		arrange  func(fake *fakekafka.Cluster, join func())
+	}{
+		"a rebalance": {"range", rebalance}, "a cooperative rebalance": {"cooperative-sticky", rebalance},
+		"offsets that cannot be read at first": {"range", refusal},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				network := memnet.New()
+				fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Era: fakekafka.Kafka39, Listen: network.Listen})
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(fake.Close)
+				if err := fake.CreateTopic("orders", 2); err != nil {
+					t.Fatal(err)
+				}
+				start := func() *coordinated {
+					cfg := connector.NewConfig("", "g")
+					cfg.Dial = network.Dial
+					return startCoordinated(t, cfg, "bootstrap.servers="+fake.Addrs()[0], "auto.offset.reset=latest",
+						"heartbeat.interval.ms=100", "partition.assignment.strategy="+c.strategy)
+				}
+				var peers sync.WaitGroup
+				c.arrange(fake, func() { peers.Go(func() { start() }) })
+				m := start()
+				held := m.Status().Partitions
+				for partition := range int32(2) {
+					if _, err := fake.Fill(stream.TopicPartition{Topic: "orders", Partition: partition}, 1); err != nil {
+						t.Fatal(err)
+					}
+				}
+				time.Sleep(time.Minute)
+				if peers.Wait(); len(held) == 0 || int(m.handled.Load()) < len(m.Status().Partitions) {
+					t.Errorf("creation returned with %+v, and %d messages were delivered", held, m.handled.Load())
+				}
+			})
+		})
+	}
 }

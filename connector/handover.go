@@ -21,7 +21,7 @@ const leaveTimeout = 3 * time.Second
 
 // handOver gives claims up so that nothing repeats.
 func (l *loop) handOver(leaving []*group.Claim, timeout time.Duration) error {
-	l.share(func(s *sharedState) { s.settled = false })
+	l.share(func(s *sharedState) { s.opened, s.settled = false, false })
 	ctx, cancel := context.WithTimeout(l.drainCtx, timeout)
 	defer cancel()
 	if err := l.finish(ctx, leaving); err != nil {
@@ -93,7 +93,7 @@ func (l *loop) drain(ctx context.Context, partitions []*owned) {
 
 // dropLost forgets claims that have already ended, with no wait and no commit.
 func (l *loop) dropLost(lost []*group.Claim) error {
-	l.share(func(s *sharedState) { s.settled = false })
+	l.share(func(s *sharedState) { s.opened, s.settled = false, false })
 	partitions := l.owned.of(lost)
 	for _, o := range partitions {
 		o.Freeze()

@@ -124,7 +124,8 @@ func (l *loop) round() error {
 			changed = changed || len(l.claims) > held
 			l.share(func(s *sharedState) {
 				s.served = !target.Pending
-				s.settled = s.served && err == nil && len(l.claims) == len(target.Assignment)
+				s.opened = s.served && err == nil
+				s.settled = s.opened && len(l.claims) == len(target.Assignment)
 			})
 			return err
 		}

@@ -54,6 +54,7 @@ type sharedState struct {
 	target  group.Target
 	failed  bool // the target is out of date
 	served  bool // the last round has claimed what it could of a known assignment
+	opened  bool // and has opened all that it claimed
 	settled bool // and that was all of it
 
 	// The watchdog sets this while the member should stay out of the group.

@@ -113,12 +113,13 @@ func (p *parts) awaitStart(ctx context.Context) {
 	}
 }
 
-// started reads served on both sides of the partitions, which a rebalance may
+// started reads the state on both sides of the partitions, which a rebalance may
 // bring or take away meanwhile.
 func (p *parts) started() bool {
-	before := p.shared().served
+	opened := func() bool { s := p.shared(); return s.served && s.opened }
+	before := opened()
 	starting := slices.ContainsFunc(p.owned.live(), func(o *owned) bool { return o.State().Starting })
-	return before && !starting && p.shared().served
+	return before && !starting && opened()
 }
 
 // anyTopic is the key of streams that all topics share.
