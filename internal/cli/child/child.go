@@ -31,10 +31,11 @@ const maxStarts = 5
 
 // Command keeps one process of the command running.
 type Command struct {
-	opts  Options
-	ended chan struct{} // closed when no process is left or will be started
-	err   error         // set before that
-	quit  context.CancelFunc
+	opts     Options
+	stopping <-chan struct{} // closed when the context of Start ends
+	ended    chan struct{}   // closed when no process is left or will be started
+	err      error           // set before that
+	quit     context.CancelFunc
 
 	mu      sync.Mutex
 	current *process
@@ -43,7 +44,7 @@ type Command struct {
 // Start starts the command, and again whenever it fails, until ctx ends. If it
 // keeps failing, Start calls giveUp before any call of Handle fails for that reason.
 func Start(ctx context.Context, opts Options, giveUp func()) (*Command, error) {
-	c := &Command{opts: opts, ended: make(chan struct{})}
+	c := &Command{opts: opts, stopping: ctx.Done(), ended: make(chan struct{})}
 	closing, quit := context.WithCancel(context.Background())
 	first, err := startProcess(closing, opts)
 	if err != nil {
@@ -105,6 +106,10 @@ var errEnded = errors.New("the command is not running")
 
 // Handle gives the command a message, and returns its answer. The failure of a
 // process is not the message's: the next process gets it.
+//
+// A message cannot be taken back from a process. So the end of ctx ends the wait
+// only when the command is being stopped. Otherwise its key could be sent again,
+// and its place be given to another message, while the process still works on it.
 func (c *Command) Handle(ctx context.Context, m stream.Message) error {
 	for {
 		c.mu.Lock()
@@ -114,10 +119,18 @@ func (c *Command) Handle(ctx context.Context, m stream.Message) error {
 		select {
 		case err := <-answer:
 			return err
-		case <-ctx.Done():
-			return ctx.Err()
 		case <-p.replaced:
 		case <-c.ended:
+		case <-ctx.Done():
+			select {
+			case <-answer:
+			case <-p.replaced:
+			case <-c.ended:
+			case <-c.stopping:
+			}
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 		select {
 		case err := <-answer: // it came just before the end
