@@ -120,6 +120,7 @@ func moveCommand(to znodes.Phase, where string, cmd *cobra.Command) *cobra.Comma
 		return err
 	})
 	f.timeout, cmd.Flags().Lookup("timeout").DefValue = moveTimeout, moveTimeout.String()
+	cmd.Flags().Lookup("timeout").Usage = "give up after this long; 0 waits for ever"
 	return cmd
 }
 
