@@ -105,6 +105,11 @@ func (p *Pair) readMoves(ctx context.Context, req MoveRequest) (moves []*Move, e
 	if err != nil {
 		return nil, err
 	}
+	for _, topic := range req.Topics {
+		if existing[topic] == 0 {
+			return nil, fmt.Errorf("the %s has no topic '%s'", from.name, topic)
+		}
+	}
 	for _, group := range groups {
 		if req.Groups == nil && p.isMirrorGroup(ctx, group) {
 			continue

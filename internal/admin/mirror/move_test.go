@@ -194,6 +194,16 @@ func TestMoveAGroupOfTheCoordinator(t *testing.T) {
 	})
 }
 
+func TestMoveChosenTopics(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.must(w.source.CreateTopic("unmirrored", 1))
+		w.setOffset(app, kafka.TopicPartition{Topic: "unmirrored"}, 0)
+		w.fails(moveApp, "the target has no topic 'unmirrored'")
+		w.fails(moveApp+" --topic orders,ordrs", "the source has no topic 'ordrs'")
+		w.succeeds(moveApp+" --topic orders", "app orders 0 14 4 moved", "unmirrored stay behind")
+	})
+}
+
 func TestMoveChoosesAStore(t *testing.T) {
 	mirrored(t, func(w *world) {
 		w.must(w.source.SetOffset("app", orders0, 12))
