@@ -144,6 +144,9 @@ func (m *member) resume(ctx context.Context, names []kafka.TopicPartition) (stre
 		return nil, err
 	}
 	all, err := m.survey(ctx, names)
+	if err == nil {
+		err = m.checkFirstCopies(ctx, all)
+	}
 	if err != nil {
 		return nil, err
 	}

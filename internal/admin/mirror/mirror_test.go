@@ -219,7 +219,12 @@ func TestStopsWhenOthersWrite(t *testing.T) {
 func TestStopsWhenTheSourceIsReplaced(t *testing.T) {
 	for name, replace := range map[string]func(*world){
 		"created again, shorter": func(w *world) { w.must(w.source.RecreateTopic("orders", 2)); w.fill(orders0, 2) },
-		"created again, longer":  func(w *world) { w.must(w.source.RecreateTopic("orders", 2)); w.fill(orders0, 9) },
+		"created again, longer": func(w *world) {
+			w.must(w.source.DeleteTopic("orders"))
+			time.Sleep(time.Second)
+			w.must(w.source.CreateTopic("orders", 2))
+			w.fill(orders0, 9)
+		},
 		"truncated and refilled": func(w *world) {
 			w.must(errors.Join(w.source.MoveLeader(orders0), w.source.TruncateFrom(orders0, 3)))
 			w.fill(orders0, 9)
@@ -242,6 +247,17 @@ func TestStopsWhenTheSourceIsReplaced(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStopsAtANewSourceThatEndsAlike(t *testing.T) {
+	fromOld(t, func(w *world) {
+		w.put(w.source, orders0, keyed("abc")...)
+		w.succeeds(drainAll)
+		w.must(w.source.RecreateTopic("orders", 2))
+		w.put(w.source, orders0, keyed("xbcd")...)
+		w.fails(drainAll, "another message at offset 0")
+		w.wantOrigins(orders0, 0, 1, 2)
+	})
 }
 
 func TestMendsATargetThatLosesCopies(t *testing.T) {

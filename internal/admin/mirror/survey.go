@@ -68,30 +68,63 @@ func (p *Pair) surveyOnce(ctx context.Context, partitions []kafka.TopicPartition
 	if err != nil {
 		return nil, err
 	}
-	all, origins := map[kafka.TopicPartition]*standing{}, map[kafka.TopicPartition]int64{}
-	var problems []error
+	all, lasts := map[kafka.TopicPartition]*standing{}, map[kafka.TopicPartition]*summary{}
 	for _, tp := range partitions {
 		s := &standing{tail: tails[tp], source: logs[tp]}
 		switch all[tp] = s; {
 		case s.last == nil || s.last.origin < s.source.start:
 		case s.last.origin >= s.source.end:
-			problems = append(problems, fmt.Errorf("%v ends at offset %d on the source, but the target has a copy of offset %d: %w",
-				tp, s.source.end, s.last.origin, errSourceShort))
+			return nil, fmt.Errorf("%v ends at offset %d on the source, but the target has a copy of offset %d: %w",
+				tp, s.source.end, s.last.origin, errSourceShort)
 		default:
-			origins[tp] = s.last.origin
+			lasts[tp] = s.last
 		}
+	}
+	return all, p.checkOriginals(ctx, lasts)
+}
+
+// checkFirstCopies finds a topic that was created again even if its last copy is
+// right, as when the new topic was read before the connector had noticed.
+func (p *Pair) checkFirstCopies(ctx context.Context, all map[kafka.TopicPartition]*standing) error {
+	from, firsts := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]*summary{}
+	for tp, s := range all {
+		if s.last != nil && s.last.offset > s.start {
+			from[tp] = s.start
+		}
+	}
+	if err := p.target.reader().read(ctx, from, probeBytes, func(tp kafka.TopicPartition, page *page) error {
+		if len(page.records) == 0 { // retention has just taken it
+			return nil
+		}
+		origin, err := page.origin(&page.records[0])
+		if log := all[tp].source; origin >= log.start && origin < log.end {
+			firsts[tp] = summarize(&page.records[0], origin)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	return p.checkOriginals(ctx, firsts)
+}
+
+// checkOriginals fails if the source has another message at a copy's origin.
+func (p *Pair) checkOriginals(ctx context.Context, copies map[kafka.TopicPartition]*summary) error {
+	origins := map[kafka.TopicPartition]int64{}
+	for tp, copied := range copies {
+		origins[tp] = copied.origin
 	}
 	originals, err := p.source.reader().firsts(ctx, origins)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	var problems []error
 	for _, tp := range kafka.Sorted(originals) {
-		if original, last := originals[tp], all[tp].last; original.origin == last.origin && !original.copiedAs(last) {
+		if original, copied := originals[tp], copies[tp]; original.origin == copied.origin && !original.copiedAs(copied) {
 			problems = append(problems, permanent(fmt.Errorf("%v has another message at offset %d on the source than its copy on the target: %s",
-				tp, last.origin, replacedAdvice)))
+				tp, copied.origin, replacedAdvice)))
 		}
 	}
-	return all, broker.Summary(problems)
+	return broker.Summary(problems)
 }
 
 func (s *summary) copiedAs(other *summary) bool {
