@@ -124,9 +124,11 @@ var credit = slices.Concat(
 		edit{"a queued chunk takes no room", "q.budget.Add(-it.cost())\n\tq.signal()", "q.signal()"}),
 )
 
-var logs = in(fetch+"/position.go", sim,
-	edit{"a stored landmark is not checked", "start.Landmark.TopicIsNewer, start.Landmark.HasEntry", "start.Landmark.TopicIsNewer, false"},
-	edit{"a replaced log is not reported", "Landmark: l}, Replaced: how}", "Landmark: l}, Replaced: errors.Unwrap(how)}"},
+var logs = slices.Concat(
+	in(fetch+"/leaders.go", fetch,
+		edit{"a new leader's log is not checked", "s.now, p.landmark.HasEntry, false", "s.now, false, false"}),
+	in(fetch+"/position.go", fetch,
+		edit{"a replaced log is not reported", "Landmark: l}, Replaced: how}", "Landmark: l}, Replaced: errors.Unwrap(how)}"}),
 )
 
 var keys = slices.Concat(
@@ -134,7 +136,7 @@ var keys = slices.Concat(
 		edit{"a message passes an earlier one of its key", "if l.job == j {", "if true {"}),
 	in(runner+"/work.go", sim,
 		edit{"a failed message is done", "\t\tif err != nil {\n\t\t\tr.reporter.tellOfFailure", "\t\tif false {\n\t\t\tr.reporter.tellOfFailure"}),
-	in(runner+"/handover.go", sim,
+	in(runner+"/handover.go", runner,
 		edit{"a handover leaves gaps behind handled messages", "s.trim(p, p.highest)", "s.trim(p, -1)"}),
 )
 
