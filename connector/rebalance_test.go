@@ -233,6 +233,7 @@ func TestDamagedOffsetHoldsUpOnlyItsPartition(t *testing.T) {
 		a := b.join("a").read()
 		a.waitHandled(2)
 		a.waitError(path)
+		a.wantCalls("assigned [t-0 t-2]")
 		b.SetOffset(group, topic, 1, 0)
 		b.wantEachOnce(a)
 	})

@@ -109,8 +109,9 @@ var commits = slices.Concat(
 		edit{"a timed commit undoes a seek back", "point.Segment == o.committed.Segment && ", ""}),
 	in(connector+"/open.go", connector,
 		edit{"an added partition starts at its end", "case op.claim.Added, op.stored", "case op.stored"},
-		edit{"expired offsets pass for a new group", "case op.claim.Added, op.stored.Vanished && reset != 0:", "case op.claim.Added:"},
 		edit{"an offset that cannot be read passes for none", "if stored[tp].Err == nil {", "if true {"}),
+	in(connector+"/open.go", sim,
+		edit{"expired offsets pass for a new group", "case op.claim.Added, op.stored.Vanished && reset != 0:", "case op.claim.Added:"}),
 )
 
 var credit = slices.Concat(
