@@ -68,6 +68,11 @@ func (s *scheduler) bounded(in *inquiry) {
 			s.reset(p, q, p.offset)
 		case p.searching:
 			s.search(p, q)
+		case p.epochInDoubt && q.epochEnd.Offset >= 0 && q.epochEnd.Offset <= p.landmark.Offset:
+			s.search(p, q)
+		case p.epochInDoubt:
+			p.epochInDoubt = false
+			s.enter(p, waiting)
 		default:
 			s.judgeRefusal(p, q)
 		}
@@ -104,12 +109,15 @@ func (s *scheduler) judgeRefusal(p *partition, q question) {
 
 // reset sends the reader to one end of the log.
 func (s *scheduler) reset(p *partition, q question, to int64) {
-	offset := q.readable
-	if to == kafka.Earliest {
-		offset = q.start
+	at := kafka.Position{Offset: q.readable, Landmark: kafka.Landmark{TopicID: p.route.topicID}}
+	if l := &at.Landmark; to == kafka.Earliest {
+		at.Offset = q.start
+	} else if p.route.epoch != noEpoch && at.Offset > 0 {
+		// The end may be stored before any entry is seen. The present epoch reaches it.
+		l.HasEpoch, l.LeaderEpoch, l.Offset = true, p.route.epoch, at.Offset-1
 	}
 	s.forget(p)
-	p.sink.Reset(feed.Jump{To: kafka.Position{Offset: offset, Landmark: kafka.Landmark{TopicID: p.route.topicID}}})
+	p.sink.Reset(feed.Jump{To: at})
 }
 
 // search looks for the last place where a replaced log agrees with the one that

@@ -263,6 +263,24 @@ func TestReaderThatHasReadNothingNoticesToo(t *testing.T) {
 	})
 }
 
+func TestStartAtTheEndCarriesItsEpoch(t *testing.T) {
+	inEras(t, []fakekafka.Era{fakekafka.Kafka39}, 2, 1, func(w *world) {
+		w.fill(first, 100)
+		f := &follower{w: w, source: w.rig(feed.Options{}), at: kafka.Position{Offset: kafka.Latest}}
+		f.resume() // with no room, so that it sees no entry
+		time.Sleep(time.Second)
+		at := f.stop()
+		w.check(w.MoveLeader(first))
+		w.fill(first, 10)
+		if read, jumps := w.follow(at).expect(100); read != 10 || len(jumps) > 0 {
+			w.t.Errorf("after a clean election it read %d messages and jumped %+v", read, jumps)
+		}
+		w.check(w.TruncateFrom(first, 50))
+		w.fill(first, 100)
+		w.follow(at).expect(50)
+	})
+}
+
 func TestSameLogIsNotCalledReplaced(t *testing.T) {
 	inEras(t, fakekafka.Eras(), 2, 1, func(w *world) {
 		w.fill(first, 100)

@@ -110,6 +110,7 @@ func (s *scheduler) lose(p *partition, err error, since time.Time) {
 func (s *scheduler) place(p *partition, r route) {
 	p.newLife = p.offset > 0 && (p.newLife || p.otherTopic(r))
 	p.route, p.placedAt, p.doubt, p.beyond = r, s.now, p.landmark.HasEntry, false
+	p.epochInDoubt = p.landmark.HasEpoch && !p.landmark.HasEntry
 	s.enter(p, locating)
 	s.setFetcher(p, s.fetcherFor(p.TopicPartition, r.leader))
 	switch {
@@ -117,6 +118,8 @@ func (s *scheduler) place(p *partition, r route) {
 		s.enter(p, seeking)
 	case p.newLife && !p.landmark.HasEntry:
 		s.logReplaced(p)
+	case p.epochInDoubt:
+		s.enter(p, seeking)
 	default:
 		s.enter(p, waiting)
 	}

@@ -81,6 +81,8 @@ type position struct {
 	beyond bool
 	// epochFailed says that the broker's word on the epoch is not enough.
 	epochFailed bool
+	// epochInDoubt is doubt for a landmark that has an epoch and no entry.
+	epochInDoubt bool
 	// newLife says that there is a sign of the topic having been created again.
 	// Only an entry that is still in its place outweighs it.
 	newLife bool
@@ -126,7 +128,7 @@ func (p *partition) namesTopic() bool {
 
 // trustsEpoch reports whether the broker can be left to check the position.
 func (p *partition) trustsEpoch() bool {
-	return p.namesTopic() && p.landmark.HasEpoch && !p.epochFailed && !p.newLife && !p.replaced
+	return p.namesTopic() && p.landmark.HasEntry && p.landmark.HasEpoch && !p.epochFailed && !p.newLife && !p.replaced
 }
 
 // gap reports whether the log could have been replaced unseen by the time of an answer.
