@@ -121,12 +121,15 @@ func (s *scheduler) reset(p *partition, q question, to int64) {
 }
 
 // search looks for the last place where a replaced log agrees with the one that
-// was read. Leader epochs tell it exactly. Without them it is after the newest
-// landmark of the trail that is still there, or else at the log's start.
+// was read. Leader epochs tell it exactly, if the topic is known to be the same and
+// has had an election: a new topic counts its epochs from 0 again, and would look
+// like the old one cut short. Otherwise the place is after the newest landmark of
+// the trail that is still there, or else at the log's start.
 func (s *scheduler) search(p *partition, q question) {
 	failed := p.landmark.Offset
 	p.searching, p.refusal = false, refusal{}
-	if end := q.epochEnd; !p.newLife && end.Offset >= 0 && end.Offset <= failed {
+	sameTopic := !p.newLife && p.route.topicID != [16]byte{} && p.route.topicID == p.landmark.TopicID
+	if end := q.epochEnd; sameTopic && p.route.epoch > q.epoch && end.Offset >= 0 && end.Offset <= failed {
 		offset := min(end.Offset, p.offset)
 		if end.Epoch < q.epoch && p.epochFrom >= 0 {
 			offset = min(offset, p.epochFrom) // the earlier epoch may have ended sooner in the log that we read

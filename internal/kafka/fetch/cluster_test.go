@@ -223,6 +223,51 @@ func TestRecreatedTopicIsReadFromItsBeginning(t *testing.T) {
 	}
 }
 
+// These releases tell where a leader epoch ends, but their fetches name no topic id.
+// The first epoch of a new topic, ending sooner than the old one's, is no truncation.
+func TestRecreatedTopicIsNotTakenForATruncatedOne(t *testing.T) {
+	for release, metadata := range map[string]int16{"2.7": 9, "2.8": 11} {
+		for name, away := range whileAway {
+			for _, elections := range []int{0, 1} {
+				t.Run(release+" "+name, func(t *testing.T) {
+					inEras(t, []fakekafka.Era{fakekafka.Kafka39}, 2, 1, func(w *world) {
+						w.limitVersions(map[kmsg.Key]int16{
+							kmsg.ApiVersions: 3, kmsg.Fetch: 12, kmsg.Metadata: metadata, kmsg.ListOffsets: 5, kmsg.OffsetForLeaderEpoch: 3,
+						})
+						w.fill(first, 100)
+						f := w.follow(kafka.Position{})
+						f.expect(0)
+						f = away(f, func() {
+							w.check(w.RecreateTopic(topic, 1))
+							w.fill(first, 50)
+							for range elections {
+								w.check(w.MoveLeader(first))
+							}
+						})
+						time.Sleep(10 * time.Second)
+						w.fill(first, 1)
+						f.expect(0)
+					})
+				})
+			}
+		}
+	}
+}
+
+// limitVersions has the brokers offer only these requests.
+func (w *world) limitVersions(highest map[kmsg.Key]int16) {
+	w.Intercept(func(_ context.Context, r fakekafka.Request) (kmsg.Response, error) {
+		if r.Body.Key() != kmsg.ApiVersions.Int16() || r.Body.GetVersion() > highest[kmsg.ApiVersions] {
+			return nil, nil
+		}
+		resp := &kmsg.ApiVersionsResponse{Version: r.Body.GetVersion()}
+		for key, version := range highest {
+			resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: version})
+		}
+		return resp, nil
+	})
+}
+
 func TestTruncatedLogIsReadFromWhereItDiffers(t *testing.T) {
 	for name, away := range whileAway {
 		t.Run(name, func(t *testing.T) {
