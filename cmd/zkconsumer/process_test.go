@@ -144,3 +144,18 @@ func TestIdleConsumerPrintsAtOnceServesMetricsAndEndsOnInterrupt(t *testing.T) {
 		t.Errorf("offsets %v, members %v, stderr %q", cluster.Offsets("g", "t"), cluster.Members("g"), stderr)
 	}
 }
+
+func TestIdleConsumerEndsOnceItsReaderHasGone(t *testing.T) {
+	t.Parallel()
+	cluster := connectortest.New(t)
+	cluster.CreateTopic("t", 1)
+	cluster.Produce("t", 0, "a", "b")
+	c := startConsumer(t, cluster, "--group", "g", "--from-beginning")
+	_, err := io.ReadFull(c.stdout, make([]byte, len("a\nb\n")))
+	must(t, err)
+	must(t, c.stdout.Close())
+	stderr := readAll(t, c.stderr)
+	if err := c.Wait(); c.ProcessState.ExitCode() != 1 || !strings.Contains(stderr, "its reader has gone") {
+		t.Errorf("ended with %v, and stderr is %q", err, stderr)
+	}
+}

@@ -139,8 +139,9 @@ func (f *groupsFlags) deadGroups(ctx context.Context, op *operator, report *dele
 	var running, young int
 	var undated []string
 	for _, s := range r.Groups {
-		switch g := s.Source; {
-		case matches != nil && !matches(s.Group), !(f.inZooKeeper && g.ZooKeeper.Exists || f.alsoInKafka && g.Kafka.Exists()):
+		g := s.Source
+		switch inReach := f.inZooKeeper && g.ZooKeeper.Exists || f.alsoInKafka && g.Kafka.Exists(); {
+		case !inReach, matches != nil && !matches(s.Group):
 		case s.Members > 0:
 			running++
 		case s.IdleSince.IsZero():

@@ -60,7 +60,7 @@ func (f *clusterFlags) checkChroot(ctx context.Context, zk *zksession.Session) e
 		if node.Err != nil {
 			continue
 		}
-		err := fmt.Errorf("no Kafka cluster lives at %s, but one does at %[1]s/%s: is the chroot missing?", zk.Ensemble(), names[i]) //nolint:revive,staticcheck // a question
+		err := fmt.Errorf("no Kafka cluster lives at %s, but one does at %[1]s/%s: is the chroot missing?", zk.Ensemble(), names[i])
 		if !slices.Contains(names, path.Base(znodes.ConsumersPath)) {
 			return err
 		}

@@ -37,7 +37,8 @@ func (p Printer) RunAlone(ctx context.Context, messages Messages, idle time.Dura
 	out := bufio.NewWriterSize(p.Out, fileWrite)
 	defer func() {
 		stop()
-		for range queue { //nolint:revive // lets the reader end
+		for open := true; open; { // lets the reader end
+			_, open = <-queue
 		}
 		if unwritten := out.Flush(); unwritten != nil {
 			err = fmt.Errorf("%w: %w", ErrOutput, unwritten)
