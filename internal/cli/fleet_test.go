@@ -301,3 +301,15 @@ func TestExporterOutlastsOutages(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowReadingMakesNoGroupLookOlder(t *testing.T) {
+	inVirtualTime(t, "1.1", func(t *testing.T, c virtual) {
+		c.every(time.Second, func() { c.SetOffset("g", "t", 0, 0) })
+		time.Sleep(time.Minute)
+		var out strings.Builder
+		args := []string{"inventory", "--zookeeper", c.ZooKeeperAddr(), "--abandoned-after", "2s"}
+		if Run(t.Context(), args, Env{Stdout: &out, Stderr: &out, Dial: delayed(c.Dial, time.Second)}) != 0 || !strings.Contains(out.String(), "1 keeping up") {
+			t.Error(out.String())
+		}
+	})
+}

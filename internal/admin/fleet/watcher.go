@@ -45,6 +45,8 @@ type Watcher struct {
 
 // Report is one reading of a fleet.
 type Report struct {
+	// Time is when the reading began. Ages count up to then, since a group may have
+	// committed again at any moment after it was read.
 	Time time.Time
 	// Groups is in order of id.
 	Groups []*Status
@@ -61,7 +63,7 @@ type Report struct {
 
 // Read reads every group. It fails if ZooKeeper does, or if there is none and the brokers do.
 func (w *Watcher) Read(ctx context.Context, src groupview.Source) (*Report, error) {
-	r := &Report{}
+	r := &Report{Time: time.Now()}
 	var ids []string
 	if src.ZK != nil {
 		var err error
@@ -117,6 +119,7 @@ func (r *Report) InDoubt() []*Status {
 
 // Reread brings the groups that are InDoubt up to date.
 func (w *Watcher) Reread(ctx context.Context, src groupview.Source, r *Report) error {
+	r.Time = time.Now()
 	statuses := r.InDoubt()
 	groups := make([]*groupview.Group, len(statuses))
 	for i, s := range statuses {
@@ -156,12 +159,11 @@ func (w *Watcher) readGroups(ctx context.Context, src groupview.Source, r *Repor
 // judge reads the logs, which comes after the offsets so that no lag is negative,
 // and fills in the statuses.
 func (w *Watcher) judge(ctx context.Context, src groupview.Source, r *Report, statuses []*Status) error {
-	j := &judgement{Watcher: w, src: src, report: r, now: time.Now()}
+	j := &judgement{Watcher: w, src: src, report: r, now: r.Time}
 	if r.index != nil {
 		w.searchLog(ctx, src, r, statuses)
 		j.readLogs(ctx, statuses)
 	}
-	r.Time = j.now
 	var unread []string
 	var first error
 	for _, s := range statuses {
@@ -223,7 +225,7 @@ func (j *judgement) readLogs(ctx context.Context, statuses []*Status) {
 		r.Bounds = bounds
 	}
 	maps.Copy(r.Bounds, bounds)
-	j.bounds, j.now = bounds, time.Now()
+	j.bounds = bounds
 	read = slices.DeleteFunc(read, func(tp kafka.TopicPartition) bool { return bounds[tp].End == bounds[tp].Start })
 	// Without an answer the verdicts do without the messages' times, as on old brokers.
 	j.overdue, _ = j.src.Brokers.FindOffsets(ctx, read, j.now.Add(-j.StalledAfter).UnixMilli(), broker.ReadUncommitted)
