@@ -70,6 +70,9 @@ func TestZooKeeperRefusesThoseWhoAreBehindTheMarker(t *testing.T) {
 	}
 	marker.Phase = znodes.InZooKeeper
 	must(g.write(ctx, leaving, marker))
+	if err := g.write(ctx, leaving, leaving.Marker); !errors.Is(err, errOvertaken) {
+		t.Errorf("a step from a marker that has been replaced got %v", err)
+	}
 	tp := kafka.TopicPartition{Topic: "t"}
 	for _, err := range []error{g.writeZooKeeper(ctx, leaving, positions{tp: {Offset: 1}}), g.writeKafka(ctx, leaving, positions{tp: {Offset: 1}})} {
 		if !errors.Is(err, errOvertaken) {
