@@ -23,6 +23,7 @@ const (
 	CoordinatorNotAvailable            Code = 15
 	NotCoordinator                     Code = 16
 	InvalidTopic                       Code = 17
+	RecordListTooLarge                 Code = 18
 	IllegalGeneration                  Code = 22
 	InconsistentGroupProtocol          Code = 23
 	InvalidGroupID                     Code = 24
@@ -33,16 +34,24 @@ const (
 	TopicAuthorizationFailed           Code = 29
 	GroupAuthorizationFailed           Code = 30
 	ClusterAuthorizationFailed         Code = 31
+	InvalidTimestamp                   Code = 32
 	UnsupportedSASLMechanism           Code = 33
 	IllegalSASLState                   Code = 34
 	UnsupportedVersion                 Code = 35
 	TopicAlreadyExists                 Code = 36
+	InvalidPartitions                  Code = 37
+	InvalidReplicationFactor           Code = 38
+	InvalidConfig                      Code = 40
 	NotController                      Code = 41
 	InvalidRequest                     Code = 42
 	UnsupportedForMessageFormat        Code = 43
+	PolicyViolation                    Code = 44
+	OutOfOrderSequenceNumber           Code = 45
+	DuplicateSequenceNumber            Code = 46
 	TransactionalIDAuthorizationFailed Code = 53
 	KafkaStorageError                  Code = 56
 	SASLAuthenticationFailed           Code = 58
+	UnknownProducerID                  Code = 59
 	NonEmptyGroup                      Code = 68
 	GroupIDNotFound                    Code = 69
 	FetchSessionIDNotFound             Code = 70
@@ -56,6 +65,7 @@ const (
 	GroupMaxSizeReached                Code = 81
 	FencedInstanceID                   Code = 82
 	GroupSubscribedToTopic             Code = 86
+	InvalidRecord                      Code = 87
 	UnstableOffsetCommit               Code = 88
 	UnknownTopicID                     Code = 100
 	InconsistentTopicID                Code = 103
@@ -117,6 +127,16 @@ var codeTexts = map[Code]string{
 	UnknownTopicID:                     "This server does not host this topic ID",
 	InconsistentTopicID:                "The log's topic ID did not match the topic ID in the request",
 	FetchSessionTopicIDError:           "The fetch session encountered inconsistent topic ID usage",
+	RecordListTooLarge:                 "the batch is larger than a log segment",
+	InvalidTimestamp:                   "the message's timestamp is out of range",
+	InvalidPartitions:                  "the number of partitions is invalid",
+	InvalidReplicationFactor:           "the replication factor is invalid",
+	InvalidConfig:                      "a setting is invalid",
+	PolicyViolation:                    "the request breaks the cluster's policy",
+	OutOfOrderSequenceNumber:           "the batch's sequence number is not the next",
+	DuplicateSequenceNumber:            "the batch's sequence number has been used",
+	UnknownProducerID:                  "the producer is not known",
+	InvalidRecord:                      "a message has failed validation",
 }
 
 func (c Code) Error() string {

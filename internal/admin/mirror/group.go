@@ -154,7 +154,7 @@ func (g *groupState) mayUseCoordinator() bool {
 // The barrier fails a JVM consumer's rebalance, and the marker holds ours back.
 func (g *groupState) fence(ctx context.Context, to string) error {
 	if g.zk == nil || g.moved != nil {
-		return nil
+		return nil //nolint:nilerr // the fence is up already
 	}
 	moved := &znodes.MovedError{To: to}
 	if g.marker.Exists {

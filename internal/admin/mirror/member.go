@@ -210,11 +210,12 @@ func (m *member) onError(err error) {
 func (m *member) read(ctx context.Context, s *stream.KafkaStream) error {
 	for {
 		batch, err := s.NextBatch(ctx, readBatch)
-		if errors.Is(err, stream.ErrClosed) || ctx.Err() != nil {
-			return nil
-		} else if err != nil && m.opts.UntilDrained { // it would never end
+		switch {
+		case errors.Is(err, stream.ErrClosed) || ctx.Err() != nil:
+			return nil //nolint:nilerr // the member is leaving
+		case err != nil && m.opts.UntilDrained: // it would never end
 			return permanent(m.source.blame(err))
-		} else if err != nil {
+		case err != nil:
 			m.opts.Report(m.source.blame(err))
 		}
 		for received := time.Now(); len(batch) > 0; {
@@ -248,7 +249,7 @@ func (m *member) deal(ctx context.Context, r run) error {
 	first := &r.messages[0]
 	// In this order, because a claim is over before the next one's state is listed.
 	if r.partition = m.partition(first.TopicPartition()); r.partition == nil || first.Context().Err() != nil {
-		return nil
+		return nil //nolint:nilerr // the next owner copies them
 	}
 	if first.Offset < r.partition.delivered {
 		return fmt.Errorf("the source went back from offset %d to %d in %v; %w", r.partition.delivered, first.Offset, r.partition.name, errStartOver)

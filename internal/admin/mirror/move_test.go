@@ -204,6 +204,26 @@ func TestMoveChosenTopics(t *testing.T) {
 	})
 }
 
+func TestMoveAsksAboutManyPartitionsAtOnce(t *testing.T) {
+	inWorld(t, fakekafka.Kafka08, fakekafka.Kafka39, func(w *world) {
+		const partitions = 1000
+		w.must(w.source.CreateTopic("orders", partitions))
+		for p := range int32(partitions) {
+			w.fill(kafka.TopicPartition{Topic: "orders", Partition: p}, 4)
+			w.setOffset(app, kafka.TopicPartition{Topic: "orders", Partition: p}, int64(p%5))
+		}
+		w.succeeds(drainAll)
+		onSource, onTarget := w.source.Inject(fakekafka.Fault{}), w.target.Inject(fakekafka.Fault{})
+		w.succeeds(moveApp)
+		if requests := onSource.Hits() + onTarget.Hits(); requests == 0 || requests > 100 {
+			w.Errorf("the move took %d requests to brokers", requests)
+		}
+		for p := range int32(partitions) {
+			w.wantOnTarget("app", kafka.TopicPartition{Topic: "orders", Partition: p}, int64(p%5))
+		}
+	})
+}
+
 func TestMoveChoosesAStore(t *testing.T) {
 	mirrored(t, func(w *world) {
 		w.must(w.source.SetOffset("app", orders0, 12))

@@ -141,14 +141,14 @@ func (a *attempt) refused() error {
 	code, _ := errors.AsType[kafka.Code](a.err)
 	remedy := remedies[code]
 	switch {
-	case code == outOfOrderSequence, code == duplicateSequence, code == unknownProducerID:
+	case code == kafka.OutOfOrderSequenceNumber, code == kafka.DuplicateSequenceNumber, code == kafka.UnknownProducerID:
 		a.inDoubt, a.refusals = true, a.refusals+1
 	case remedy == "":
 		a.inDoubt = true
 	case a.count > 1: // halve the batch until the culprit is alone
 		a.limit = a.size / 2
 		return nil
-	case !a.squeeze && (code == kafka.MessageTooLarge || code == recordListTooLarge):
+	case !a.squeeze && (code == kafka.MessageTooLarge || code == kafka.RecordListTooLarge):
 		// The source may have taken it only because it was compressed.
 		a.squeeze, a.limit = true, 0
 		return nil
@@ -167,9 +167,9 @@ const keyRemedy = "if it has no key, the target topic's cleanup.policy must not 
 // remedies has the codes with which a broker refuses a message for what it is.
 var remedies = map[kafka.Code]string{
 	kafka.MessageTooLarge:             "raise max.message.bytes of the target's topic",
-	recordListTooLarge:                "raise segment.bytes of the target's topic",
-	invalidTimestamp:                  "widen the target topic's limits on timestamps (message.timestamp.*.max.ms)",
-	invalidRecord:                     "check the target's topic (" + keyRemedy + ")",
+	kafka.RecordListTooLarge:          "raise segment.bytes of the target's topic",
+	kafka.InvalidTimestamp:            "widen the target topic's limits on timestamps (message.timestamp.*.max.ms)",
+	kafka.InvalidRecord:               "check the target's topic (" + keyRemedy + ")",
 	kafka.CorruptMessage:              "check the target's topic (" + keyRemedy + ")",
 	kafka.UnsupportedForMessageFormat: "set message.format.version of the target's topic to 0.11 or later",
 	kafka.UnsupportedCompressionType:  "choose another compression.type",

@@ -23,11 +23,6 @@ const (
 	timestampTypeKey = "message.timestamp.type"
 	// copyOverhead is more than a batch and an origin add to a message.
 	copyOverhead = 1024
-
-	invalidPartitions        kafka.Code = 37
-	invalidReplicationFactor kafka.Code = 38
-	invalidConfig            kafka.Code = 40
-	policyViolation          kafka.Code = 44
 )
 
 // keptSettings say which messages a topic holds, and for how long. The others
@@ -182,8 +177,8 @@ func (m *Mirror) createTopic(ctx context.Context, topic string, partitions int, 
 			if delete(t.Config, unknown); unknown != aheadKey {
 				m.opts.Note(fmt.Sprintf("The target does not know the setting %s, so the topic '%s' goes without it.", unknown, topic))
 			}
-		case code == invalidConfig, code == policyViolation, code == invalidPartitions, code == kafka.InvalidTopic,
-			code == invalidReplicationFactor && m.opts.ReplicationFactor > 0:
+		case code == kafka.InvalidConfig, code == kafka.PolicyViolation, code == kafka.InvalidPartitions, code == kafka.InvalidTopic,
+			code == kafka.InvalidReplicationFactor && m.opts.ReplicationFactor > 0:
 			return permanent(fmt.Errorf("%w; see --replication-factor, or create the topic yourself (partitions: %d)", err, partitions))
 		default:
 			return err
@@ -194,7 +189,7 @@ func (m *Mirror) createTopic(ctx context.Context, topic string, partitions int, 
 // unknownSetting returns the setting that a broker says it has never heard of.
 func unknownSetting(err error, settings map[string]string) string {
 	for key := range settings {
-		if errors.Is(err, invalidConfig) && strings.Contains(err.Error(), "Unknown") && strings.Contains(err.Error(), " "+key) {
+		if errors.Is(err, kafka.InvalidConfig) && strings.Contains(err.Error(), "Unknown") && strings.Contains(err.Error(), " "+key) {
 			return key
 		}
 	}
@@ -207,7 +202,7 @@ func (m *Mirror) growTopic(ctx context.Context, topic string, partitions int) er
 		m.opts.Note(fmt.Sprintf("The topic '%s' now has %d partitions on the target too.", topic, partitions))
 	case errors.Is(err, broker.ErrUnsupported):
 		return permanent(fmt.Errorf("%w; add them with kafka-topics.sh", err))
-	case !errors.Is(err, invalidPartitions): // a peer was quicker
+	case !errors.Is(err, kafka.InvalidPartitions): // a peer was quicker
 		return err
 	}
 	return nil

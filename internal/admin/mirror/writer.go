@@ -28,16 +28,6 @@ const (
 	troubleAfter = 3 * time.Second
 )
 
-// The codes that only a producer meets.
-const (
-	recordListTooLarge kafka.Code = 18
-	invalidTimestamp   kafka.Code = 32
-	outOfOrderSequence kafka.Code = 45
-	duplicateSequence  kafka.Code = 46
-	unknownProducerID  kafka.Code = 59
-	invalidRecord      kafka.Code = 87
-)
-
 // writer appends the messages of some partitions to the target, in rounds of one
 // batch for each.
 type writer struct {
@@ -255,7 +245,7 @@ func (w *writer) send(ctx context.Context, leader broker.Node, attempts []*attem
 			if a := byName[kafka.TopicPartition{Topic: topic.Topic, Partition: answer.Partition}]; a != nil {
 				a.answer, a.err = answer, broker.CodeError(answer.ErrorCode)
 				if a.err == nil && answer.BaseOffset < a.end { // it was taken for an older batch
-					a.err = broker.CodeError(duplicateSequence)
+					a.err = broker.CodeError(kafka.DuplicateSequenceNumber)
 				}
 			}
 		}

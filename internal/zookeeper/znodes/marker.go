@@ -122,7 +122,7 @@ type MovedError struct {
 	Previous json.RawMessage `json:"previous,omitempty"`
 }
 
-type movedMarker struct {
+type movedMarker struct { //nolint:errname // it only adds keys for JSON
 	Version int   `json:"version"`
 	Phase   Phase `json:"phase"`
 	MovedError
