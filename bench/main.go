@@ -34,10 +34,10 @@ var cases = []benchCase{
 
 // options are the flags.
 type options struct {
-	cases, readers []string
-	rounds         int
-	size           float64
-	profiles       string
+	cases, readers  []string
+	rounds          int
+	size            float64
+	profiles, chart string
 }
 
 func main() {
@@ -64,6 +64,7 @@ func parseFlags() (options, error) {
 	flag.IntVar(&o.rounds, "rounds", 3, "runs of each reader in each case")
 	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of messages and the lengths of timed cases")
 	flag.StringVar(&o.profiles, "profiles", "", "write the Go readers' CPU profiles into this `directory`")
+	flag.StringVar(&o.chart, "chart", "", "draw the cases plain, snappy and gzip into this SVG `file`")
 	flag.Parse()
 	o.cases, o.readers = strings.Split(*chosen, ","), strings.Split(*readers, ",")
 	switch {
@@ -96,6 +97,7 @@ func run(ctx context.Context, opts options) error {
 	fmt.Printf("%d cores, %s, size %g. Cells are medians of %d rounds (least-most).\n", runtime.NumCPU(), runtime.Version(), opts.size, opts.rounds)
 	var targets []target
 	var failures []error
+	tables := map[string]*table{}
 	for _, c := range cases {
 		if !slices.Contains(opts.cases, c.name) || ctx.Err() != nil {
 			continue
@@ -109,6 +111,7 @@ func run(ctx context.Context, opts options) error {
 		}
 		fmt.Printf("\n%s: %s (took %.0f s)\n", c.name, t.title, time.Since(began).Seconds())
 		t.print(os.Stdout)
+		tables[c.name] = t
 		for _, target := range t.targets {
 			target.name = c.name + ": " + target.name
 			targets = append(targets, target)
@@ -116,5 +119,8 @@ func run(ctx context.Context, opts options) error {
 	}
 	fmt.Println()
 	printTargets(os.Stdout, targets)
+	if opts.chart != "" {
+		failures = append(failures, writeChart(opts.chart, tables))
+	}
 	return errors.Join(append(failures, ctx.Err())...)
 }

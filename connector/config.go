@@ -51,6 +51,8 @@ type Config struct {
 	// It runs when partitions are claimed, before OnAssigned. A partition that it
 	// leaves out starts at the group's stored offset. After an error nothing is
 	// read from those partitions: it is reported, and StartAt is called again.
+	// With auto-commit on, an offset in a log that has since been replaced is
+	// noticed and reported, as the group's own would be.
 	StartAt func(ctx context.Context, partitions []stream.TopicPartition) (stream.Offsets, error)
 
 	// The next four are the rebalance listener. Each gets only the partitions

@@ -177,3 +177,22 @@ func TestStartsAndSeeksByTime(t *testing.T) {
 		b.wantError(a.SeekToTime(b.ctx, tp(7), time.Now()), stream.ErrNotOwner)
 	})
 }
+
+func TestStartAtDoesNotHideATopicThatWasCreatedAgain(t *testing.T) {
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(5)
+		first := b.join("a", noTimedCommit)
+		b.check(first.next(0).Ack())
+		first.shutdown()
+		b.RecreateTopic(topic, 1)
+		b.Produce(topic, 0, "a", "b", "c", "d", "e", "f")
+		a := b.configure("a")
+		a.cfg.StartAt = func(context.Context, []stream.TopicPartition) (stream.Offsets, error) {
+			return stream.Offsets{tp(0): 5}, nil
+		}
+		b.check(a.start(1).next(0).Ack())
+		a.waitError("offset 5", "created again")
+		a.shutdown()
+		a.start(1).next(5) // the offset is now taken for one of the new topic
+	})
+}

@@ -154,7 +154,15 @@ func (l *loop) attach(op *opening) (*owned, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &owned{Partition: q.Add(op.claim, op.start(l.settings.ResetTo))}
+	start := op.start(l.settings.ResetTo)
+	if op.seek != nil && *op.seek > 0 && op.stored.Found && l.settings.AutoCommit {
+		// The group's offset has kept up with the application's own, so both lie in the
+		// same log, and its landmark shows whether that has been replaced.
+		if start.Offset = *op.seek; start.Landmark.TopicIsNewer && !start.Landmark.HasEntry {
+			op.seek = nil // a seek would wipe that only sign
+		}
+	}
+	o := &owned{Partition: q.Add(op.claim, start)}
 	if o.committed = o.At(-1); op.stored.Found {
 		o.committed.Offset, o.landmark = op.stored.Offset, op.stored.Landmark
 	}
