@@ -66,8 +66,12 @@ func testTopicRefilled(t *testing.T, c *realcluster.Cluster) {
 			func() *rig.Member {
 				_ = paused.Resume(tp) // the partition may have been lost with its topic
 				return paused
-			},
-			func() *rig.Member { return stopped.Join("a", 1, append(properties, "auto.offset.reset=largest")...).Read() })
+			})
+		// Brokers delete the offsets that they keep together with the topic. A group that
+		// was down meanwhile is then a new group.
+		if len(properties) == 0 {
+			afterwards = append(afterwards, func() *rig.Member { return stopped.Join("a", 1, "auto.offset.reset=largest").Read() })
+		}
 	}
 
 	deleteTopic(t, c, topic)
@@ -75,7 +79,6 @@ func testTopicRefilled(t *testing.T, c *realcluster.Cluster) {
 	produce(t, c, realcluster.Batch{Topic: topic, Records: realcluster.Numbered(7, 0, 150)})
 	for _, member := range afterwards {
 		m := member()
-		// Brokers delete the offsets that they keep together with the topic.
 		rig.Await(t, func() error {
 			return rig.Unless(slices.ContainsFunc(m.Errors(), func(err error) bool {
 				p, ok := errors.AsType[*connector.Problem](err)

@@ -1,6 +1,9 @@
 package records
 
-import "math"
+import (
+	"bytes"
+	"math"
+)
 
 // Scan walks the headers in data, which a broker served for offset from. It
 // returns the length of the prefix that holds whole messages and batches, and
@@ -39,6 +42,9 @@ func ScanBefore(data []byte, from, end int64) (Prefix, error) {
 		}
 		if offset < 0 || offset > maxOffset {
 			return sound.result(from, corrupt("impossible offset %d", offset))
+		}
+		if n := min(len(rest), sound.Size); sound.LastAt == 0 && n > magicAt && bytes.Equal(rest[:n], data[:n]) {
+			break // such a broker sends the first message twice if it comes after a transaction marker
 		}
 		if offset < sound.Next {
 			err := errBackwards(offset, sound.Next-1)

@@ -36,6 +36,7 @@ func TestScan(t *testing.T) {
 		{"a compacted batch", compacted, 7, len(compacted), 9, nil},
 		{"an emptied batch", rt.AppendEmpty(nil, 5, 8), 5, 61, 9, nil},
 		{"padding after conversion", slices.Concat(plain(5), padding), 5, one, 6, nil},
+		{"a message repeated after conversion", slices.Concat(plain(5, 5), padding), 4, one, 6, nil},
 		{"an offset too high", plain(5, 100, 7), 5, one, 6, records.ErrCorrupt},
 		{"the same, seen in the tail", plain(5, 100, 7)[:3*one-1], 5, one, 6, records.ErrCorrupt},
 		{"an offset too low", plain(5, 6, 2, 8), 5, 2 * one, 7, records.ErrCorrupt},
