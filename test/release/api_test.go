@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/internal/cli"
+	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
 var record = flag.Bool("record", false, "add new names to the files in api/")
@@ -41,10 +42,12 @@ func compare(t *testing.T, name string, present []string) {
 	}
 }
 
-func TestGoAPI(t *testing.T) {
-	t.Parallel()
-	public := []string{"connector", "connector/connectortest", "fetchermgr", "prommetrics", "stream", "zkoffsets"}
+var public = []string{"connector", "connector/connectortest", "connector/runner", "fetchermgr", "prommetrics", "stream", "zkoffsets"}
+
+// compiled imports the public packages, and all that they depend on.
+func compiled(t *testing.T) types.Importer {
 	args := []string{"list", "-export", "-deps", "-f", "{{.ImportPath}}={{.Export}}"}
+	args = append(args, rig.BuildFlags()...)
 	for _, dir := range public {
 		args = append(args, "./"+dir)
 	}
@@ -53,7 +56,12 @@ func TestGoAPI(t *testing.T) {
 		path, file, _ := strings.Cut(strings.TrimSpace(line), "=")
 		exports[path] = file
 	}
-	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	return importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+}
+
+func TestGoAPI(t *testing.T) {
+	t.Parallel()
+	packages := compiled(t)
 	var lines []string
 	for _, dir := range public {
 		scope := must(packages.Import(module + "/" + dir))(t).Scope()

@@ -3,14 +3,15 @@ package release
 import (
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
-// billingApp is the "your code" of docs/connectortest.md.
+const testingGuide = "docs/connectortest.md"
+
+// billingApp is the "your code" of the testing guide.
 const billingApp = `package billing
 
 import (
@@ -47,8 +48,8 @@ func TestCodeInTheTestingGuidePasses(t *testing.T) {
 	}
 	t.Parallel()
 	code := billingApp
-	for _, match := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readFile(t, "docs/connectortest.md"), -1) {
-		code += match[1]
+	for _, b := range blocks(t, testingGuide, "go") {
+		code += b.text
 	}
 	dir := userModule(t)
 	writeFile(t, filepath.Join(dir, "billing_test.go"), code)

@@ -14,18 +14,6 @@ import (
 	"github.com/zkconsumer/zkconsumer/test/rig"
 )
 
-// block returns the README's code block that contains text.
-func block(t *testing.T, text string) string {
-	t.Helper()
-	for _, match := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(readFile(t, "README.md"), -1) {
-		if strings.Contains(match[1], text) {
-			return match[1]
-		}
-	}
-	t.Fatalf("no code block of the README has %q", text)
-	return ""
-}
-
 // The README's commands run as they stand, with an in-process cluster in the
 // place of the compose one, which make test-compose covers.
 func TestReadmeCommands(t *testing.T) {
@@ -34,8 +22,8 @@ func TestReadmeCommands(t *testing.T) {
 		t.Skip("the README's commands need bash")
 	}
 	cluster, bin := connectortest.New(t), t.TempDir()
-	demo, _, _ := strings.Cut(block(t, "demo"), "\n")
-	script := demo + "\ngo install ./cmd/zkconsumer\n" + strings.ReplaceAll(block(t, "zkconsumer topics"), "127.0.0.1:2181", cluster.ZooKeeperAddr())
+	demo, _, _ := strings.Cut(blockWith(t, "README.md", "demo"), "\n")
+	script := demo + "\ngo install ./cmd/zkconsumer\n" + strings.ReplaceAll(blockWith(t, "README.md", "zkconsumer topics"), "127.0.0.1:2181", cluster.ZooKeeperAddr())
 	cmd := exec.CommandContext(t.Context(), "bash", "-euo", "pipefail", "-c", script)
 	cmd.Env = append(os.Environ(), "GOFLAGS="+strings.Join(append(rig.BuildFlags(), os.Getenv("GOFLAGS")), " "), "GOBIN="+bin, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	out := output(t, root, cmd)
@@ -84,7 +72,7 @@ func TestReadmeProgramInAnotherModule(t *testing.T) {
 	cluster.CreateTopic("orders", 2)
 	cluster.Produce("orders", 1, "hello")
 	for name, text := range map[string]string{
-		"main.go":             program + block(t, "LoadConfig") + "}\n",
+		"main.go":             program + blockWith(t, "README.md", "LoadConfig") + "}\n",
 		"consumer.properties": "group.id=billing\nauto.offset.reset=smallest\nzookeeper.connect=" + cluster.ZooKeeperAddr(),
 	} {
 		writeFile(t, filepath.Join(dir, name), text)
@@ -105,8 +93,8 @@ func TestReadmeProgramInAnotherModule(t *testing.T) {
 
 func TestLinksInTheDocs(t *testing.T) {
 	t.Parallel()
-	pages := append(must(filepath.Glob(root+"/docs/*.md"))(t), root+"/README.md")
-	for _, page := range pages {
+	for _, page := range pages(t) {
+		page := filepath.Join(root, page)
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllSubmatch(must(os.ReadFile(page))(t), -1) {
 			target := page
 			if len(link[1]) > 0 {
