@@ -139,6 +139,24 @@ func TestBacklogBehindAFailureIsBoundedAndSparesOtherPartitions(t *testing.T) {
 	})
 }
 
+func TestManyPartitionsThatFailLeaveRoomForAnother(t *testing.T) {
+	const failing = 40
+	simulate(t, failing+1, func(_ *testing.T, r *rig) {
+		for i := range failing * 100 {
+			r.ProduceMessage(stream.Message{Topic: "t", Partition: int32(i % failing), Key: []byte("k"), Value: make([]byte, 1000)})
+		}
+		r.each(r.config(), runner.Options{Workers: 4, MaxBytes: 1 << 20}, func(_ context.Context, m stream.Message) error {
+			if m.Partition < failing {
+				return errDown
+			}
+			return nil
+		})
+		time.Sleep(10 * time.Second)
+		r.Produce("t", failing, "a", "b", "c")
+		r.wantHandled(3)
+	})
+}
+
 // Members come and go while handlers are slow and fail at random.
 func TestCleanHandoversRepeatNothing(t *testing.T) {
 	for seed := range uint64(12) {

@@ -84,7 +84,9 @@ func (s *schedule) drop(p *partition) {
 	if p.dropped {
 		return
 	}
-	p.dropped = true
+	if p.dropped = true; p.paused {
+		s.paused--
+	}
 	s.trim(p, -1)
 	s.hurry(func(other *partition) bool { return other == p })
 	s.settled.Broadcast()

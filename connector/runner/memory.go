@@ -46,17 +46,30 @@ func (s *schedule) chargeIncoming(p *partition, cost int) {
 	s.charge(p, cost)
 }
 
-// adjustPause pauses a partition that holds more than a quarter of the room that
-// is left, until it holds half of that. So however many partitions are held up,
-// each leaves room for the next.
+// share is what one partition may hold: a quarter of the room that is left, and
+// less with each that is paused. A fixed part would use the room up after a few
+// dozen partitions that are held up, and leave none for those that could go on.
+func (s *schedule) share() int { return max(s.opts.MaxBytes-s.cost, 0) / (4 + s.paused) }
+
+// readBytes is what one read should cost at most: a small part of a share.
+func (s *schedule) readBytes() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.share() / 4
+}
+
+// adjustPause pauses a partition that holds more than its share, until it holds half of that.
 func (s *schedule) adjustPause(p *partition) {
-	share := max(s.opts.MaxBytes-s.cost, 0) / 4
-	switch {
+	switch share := s.share(); {
 	case p.dropped:
 	case !p.paused && p.cost > share:
-		p.paused = s.member.Pause(p.name) == nil // else it is lost, and will be dropped
+		if s.member.Pause(p.name) == nil { // else it is lost, and will be dropped
+			p.paused = true
+			s.paused++
+		}
 	case p.paused && p.cost <= share/2:
 		p.paused = false
+		s.paused--
 		_ = s.member.Resume(p.name) // likewise
 	}
 }

@@ -43,9 +43,9 @@ func (r *runner) read(s *stream.KafkaStream) {
 		switch {
 		case err == nil:
 			into.messages, into.inUse = batch, len(batch)
-			// One read takes a small part of MaxBytes, if the next messages are like these.
+			// The next messages are likely to be like these.
 			costOfOne := r.schedule.add(batch, into) / len(batch)
-			limit = max(min(8*limit, readSize, r.opts.MaxBytes/16/costOfOne), 1)
+			limit = max(min(8*limit, readSize, r.schedule.readBytes()/costOfOne), 1)
 		case errors.Is(err, stream.ErrClosed):
 			return
 		case !isMessage, errors.Is(err, stream.ErrNoOffset):

@@ -50,6 +50,7 @@ type schedule struct {
 
 	cost     int // of all messages that wait for a worker or for another try
 	ready    int // of the incoming messages in turns
+	paused   int // partitions that are, and are not dropped
 	starving bool
 	round    int // counts the times that readers were woken
 
