@@ -1,6 +1,7 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,6 +99,13 @@ func (w *committer) handedOut(ctx context.Context, streams ...*queue.Queue) (wri
 func (w *committer) explicit(ctx context.Context, points []queue.CommitPoint) (written stream.Offsets, err error) {
 	err = w.inTurn(ctx, func(ctx context.Context) error {
 		refused := refusals{}
+		var sought []*group.Claim
+		for _, point := range points {
+			if point.Offset < 0 {
+				sought = append(sought, point.Segment.Partition().Claim())
+			}
+		}
+		w.lookUpEnds(ctx, w.owned.of(sought), refused)
 		written = w.send(ctx, w.resolve(points, refused), refused)
 		return w.explain(refused)
 	})
@@ -113,7 +121,7 @@ func (w *committer) resolve(points []queue.CommitPoint, refused refusals) map[*g
 		o := w.owned.get(claim.TopicPartition)
 		switch {
 		case err != nil:
-			refused[claim.TopicPartition] = err
+			refused[claim.TopicPartition] = cmp.Or(refused[claim.TopicPartition], err)
 		case o == nil || o.Claim() != claim:
 			refused[claim.TopicPartition] = fmt.Errorf("the position is another connector's: %w", stream.ErrNotOwner)
 		case writes[claim].point.Offset <= point.Offset:
@@ -129,6 +137,9 @@ const lookUpTimeout = 3 * time.Second
 // lookUpEnds turns positions at Earliest or Latest into offsets, for a commit
 // that cannot wait for the fetchers to do so. A seek that stays open is refused.
 func (w *committer) lookUpEnds(ctx context.Context, partitions []*owned, refused refusals) {
+	if len(partitions) == 0 {
+		return
+	}
 	ctx, cancel := retry.WithSilenceTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	for _, end := range []int64{Earliest, Latest} {

@@ -47,6 +47,22 @@ func TestCommitInOnRevokedSparesABatchThatStays(t *testing.T) {
 	})
 }
 
+func TestPositionNotedInOnRevokedSparesABatchThatStays(t *testing.T) {
+	simulate(t, 2, func(_ *testing.T, b *bench) {
+		b.Produce(topic, 0, "0", "1")
+		a, revoked := b.configure("a", noAutoCommit), newGate()
+		a.cfg.OnRevoked = func(ctx context.Context, _ []stream.TopicPartition) {
+			_, _ = a.Commit(ctx, a.Position(), a.streams[0].Position())
+			revoked.arrive()
+		}
+		a.start(1).next(0)
+		a.next(1)
+		b.join("z", noAutoCommit)
+		b.await(revoked.reached)
+		b.wantOffsets(map[int32]int64{0: 1, 1: 0})
+	})
+}
+
 func TestSinkThatFlushesInOnRevokingHandsOverAtOnce(t *testing.T) {
 	simulate(t, 2, func(t *testing.T, b *bench) {
 		b.fill(5)

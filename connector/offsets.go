@@ -30,7 +30,7 @@ func (c *ZookeeperConsumerConnector) CommitOffsets(ctx context.Context) (stream.
 func (c *ZookeeperConsumerConnector) Position() stream.Position {
 	var points []queue.CommitPoint
 	for _, q := range c.shared().streams.all() {
-		points = append(points, q.Points(queue.HandedOut)...)
+		points = append(points, q.Noted()...)
 	}
 	return stream.Position(queue.NewPosition(points))
 }

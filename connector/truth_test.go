@@ -16,6 +16,7 @@ import (
 func TestSeekToAnEndIsCommitted(t *testing.T) {
 	for name, commit := range map[string]func(*member) error{
 		"CommitOffsets": func(a *member) error { _, err := a.CommitOffsets(a.b.ctx); a.Abort(); return err },
+		"a position":    func(a *member) error { _, err := a.Commit(a.b.ctx, a.Position()); a.Abort(); return err },
 		"Shutdown":      func(a *member) error { return a.Shutdown(a.b.ctx) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,8 @@
 package connector
 
 import (
+	"context"
+
 	"github.com/zkconsumer/zkconsumer/internal/config"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 	"github.com/zkconsumer/zkconsumer/internal/meters"
@@ -35,6 +37,7 @@ func (c *ZookeeperConsumerConnector) queueOptions() queue.Options {
 		OnJump:          c.tellOfJump,
 		OnFetched:       c.meters.Fetched,
 		OnDelivered:     c.meters.Delivered,
+		InCallback:      func() bool { return c.listener.isCaller(context.Background()) },
 		Commit:          c.committer.handedOut,
 	}
 }

@@ -17,12 +17,15 @@ type Offsets = map[TopicPartition]int64
 // and is refused once that is over. It never changes; the zero value is empty.
 type Position queue.Position
 
-// Offsets returns the offsets that the position stands for.
+// Offsets returns the offsets that the position stands for. It leaves out a seek
+// to either end of a log that had not been looked up, which Commit still stores.
 func (p Position) Offsets() Offsets {
 	points := queue.Position(p).Points()
 	offsets := make(Offsets, len(points))
 	for _, point := range points {
-		offsets[point.Segment.Partition().Claim().TopicPartition] = point.Offset
+		if point.Offset >= 0 {
+			offsets[point.Segment.Partition().Claim().TopicPartition] = point.Offset
+		}
 	}
 	return offsets
 }

@@ -124,5 +124,5 @@ func (s *KafkaStream) Commit(ctx context.Context) (Offsets, error) {
 
 // Position returns what Commit would store now, to be committed later.
 func (s *KafkaStream) Position() Position {
-	return Position(queue.NewPosition(s.queue().Points(queue.HandedOut)))
+	return Position(queue.NewPosition(s.queue().Noted()))
 }

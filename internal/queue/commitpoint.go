@@ -2,11 +2,13 @@ package queue
 
 import (
 	"context"
+	"errors"
 
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 )
 
 // CommitPoint is an offset to commit, tied to the segment that it was read in.
+// After a seek to kafka.Earliest or kafka.Latest it may be that, until Resolve.
 type CommitPoint struct {
 	Segment *Segment
 	Offset  int64
@@ -62,7 +64,7 @@ func (q *Queue) Points(extent Extent) []CommitPoint {
 	points := make([]CommitPoint, 0, len(q.partitions))
 	for p := range q.partitions {
 		switch s := p.segment; {
-		case s.next < 0 || s.unconfirmed() || p.claim.Lost():
+		case s.next < 0 && !p.sought || s.unconfirmed() || p.claim.Lost():
 		case extent == OnlyDone:
 			points = append(points, CommitPoint{s, s.done()})
 		default:
@@ -70,6 +72,14 @@ func (q *Queue) Points(extent Extent) []CommitPoint {
 		}
 	}
 	return points
+}
+
+// Noted returns the points that a commit by the caller would store now.
+func (q *Queue) Noted() []CommitPoint {
+	if q.opts.InCallback != nil && q.opts.InCallback() {
+		return q.Points(OnlyDone)
+	}
+	return q.Points(HandedOut)
 }
 
 // Forfeited returns the partitions that went, other than by a clean handover,
@@ -115,9 +125,15 @@ func (c CommitPoint) Resolve() (CommitPoint, error) {
 	q := c.Segment.partition.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if c.Offset < 0 && c.Segment.next >= 0 {
+		c.Offset = c.Segment.lookedUp
+	}
 	s, err := c.Segment.present(c.Offset)
 	if err != nil {
 		return c, err
+	}
+	if c.Offset < 0 {
+		return c, errors.New("it is not yet known where its seek leads")
 	}
 	if s.last > 0 && c.Offset == s.last {
 		c.Offset = s.next // only offsets without a message lie between

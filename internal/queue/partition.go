@@ -178,6 +178,9 @@ func (p *Partition) awaitStore() {
 func (p *Partition) jump(j feed.Jump) {
 	from := p.segment.next
 	p.closeSink()
+	if from < 0 {
+		p.segment.lookedUp = j.To.Offset
+	}
 	if j.To.Offset < from || j.Replaced != nil {
 		p.segment = p.segment.rewind(j.To.Offset)
 	}

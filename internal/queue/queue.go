@@ -81,6 +81,9 @@ type Options struct {
 	OnFetched func(topic string, bytes int)
 	// OnDelivered counts messages, a few hundred at a time.
 	OnDelivered func(topic string, n int)
+	// InCallback, if set, reports whether its caller runs beside the reader, and so
+	// cannot know how far that is.
+	InCallback func() bool
 	// Commit stores the points of queues on behalf of a stream.
 	Commit func(context.Context, ...*Queue) (map[kafka.TopicPartition]int64, error)
 }

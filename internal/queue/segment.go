@@ -18,6 +18,7 @@ type Segment struct {
 	partition *Partition
 	next      int64 // where delivery goes on; negative until it is looked up
 	last      int64 // the offset after the last message handed out
+	lookedUp  int64 // what next became, if it was negative
 	landmark  kafka.Landmark
 
 	// pending[head:] are the messages handed out since the oldest unfinished one.
