@@ -125,7 +125,7 @@ func (s strike) doubles(m *member) {
 
 func (s strike) aborts(m *member) {
 	s.hits(m.name)
-	s.troubles(m.name)
+	s.holds(m.name) // it does not wait for a commit that is on its way to Kafka
 	m.warn(nil)
 	if c, ok := m.current().(*connector.ZookeeperConsumerConnector); ok {
 		s.background.Go(c.Abort)
