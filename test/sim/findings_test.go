@@ -83,6 +83,18 @@ var findings = []finding{
 			w.finishWork()
 		}
 	}},
+	{"a switch comes before anyone has read a re-created topic", withZooKeeper.storing(znodes.DualStorage), func(w *world) {
+		w.finishWork()
+		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.UnknownServerError})
+		w.pass(6 * beat) // the fetches that were waiting end
+		strike{world: w, name: "topic created again"}.replaceTopic()
+		w.pass(3 * beat)
+		for w.ledger.presentPhase() != znodes.InKafka && !w.failed() {
+			w.strike("switch or rollback", 5*time.Second)
+			w.pass(6 * beat)
+		}
+		refusal.Remove()
+	}},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
 		s := w.anyStyle()

@@ -115,7 +115,7 @@ func (g Group) readStores(ctx context.Context, baseline map[string]int32) (s sto
 	if s.partitions, err = g.partitionsOf(ctx, slices.AppendSeq(topics, maps.Keys(baseline))); err != nil {
 		return s, nil, err
 	}
-	s.zooKeeper, damage = ReadZooKeeper(ctx, g.ZK, g.Brokers, g.ID, s.partitions)
+	s.zooKeeper, s.outdated, damage = readZooKeeper(ctx, g.ZK, g.Brokers, g.ID, s.partitions)
 	if err = cmp.Or(ctx.Err(), g.ZK.Err()); err == nil {
 		err = g.readKafka(ctx, &s)
 	}
@@ -129,9 +129,14 @@ func (g Group) readStores(ctx context.Context, baseline map[string]int32) (s sto
 // the same name. Kafka cannot keep that knowledge, so such an offset is given as
 // the beginning of the present log, which is where a member would resume.
 func ReadZooKeeper(ctx context.Context, zk *zksession.Session, brokers *broker.Cluster, g znodes.Group, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]kafka.Position, error) {
+	found, _, damage := readZooKeeper(ctx, zk, brokers, g, partitions)
+	return found, damage
+}
+
+// readZooKeeper also returns the partitions whose offset was of an earlier topic.
+func readZooKeeper(ctx context.Context, zk *zksession.Session, brokers *broker.Cluster, g znodes.Group, partitions []kafka.TopicPartition) (found positions, outdated []kafka.TopicPartition, damage error) {
 	stored := offsetnodes.Read(ctx, zk, g, partitions)
-	found := positions{}
-	var outdated []kafka.TopicPartition
+	found = positions{}
 	for tp, s := range stored {
 		if s.Landmark.TopicIsNewer {
 			outdated = append(outdated, tp)
@@ -145,8 +150,8 @@ func ReadZooKeeper(ctx context.Context, zk *zksession.Session, brokers *broker.C
 			found[tp] = kafka.Position{Offset: first[tp]}
 		}
 	}
-	_, damage := group.Offsets(stored)
-	return found, damage
+	_, damage = group.Offsets(stored)
+	return found, outdated, damage
 }
 
 var errSlowCheck = errors.New("not sent, because ZooKeeper answers so slowly that another process may have taken over the copying")

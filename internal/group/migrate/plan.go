@@ -1,6 +1,8 @@
 package migrate
 
 import (
+	"slices"
+
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
@@ -19,6 +21,8 @@ func (p positions) get(tp kafka.TopicPartition) kafka.Position {
 type stores struct {
 	partitions       []kafka.TopicPartition
 	zooKeeper, kafka positions
+	// outdated lists the partitions whose offset in ZooKeeper was of an earlier topic.
+	outdated []kafka.TopicPartition
 	// sealed has the partitions whose entry in Kafka carries the seal of a rollback.
 	sealed map[kafka.TopicPartition]bool
 }
@@ -51,6 +55,11 @@ func planCopy(m znodes.Marker, s stores) (toZooKeeper, toKafka positions) {
 			want, other = inZooKeeper, inKafka
 		case znodes.KafkaStorage:
 			want, other = inKafka, inZooKeeper
+		}
+		// Where members wrote both stores, an offset without a landmark is of the same
+		// earlier topic as ZooKeeper's, and after the switch nothing would show that.
+		if !seal && (storage == znodes.DualStorage || s.sealed[tp]) && want.Landmark == (kafka.Landmark{}) && slices.Contains(s.outdated, tp) {
+			want = inZooKeeper
 		}
 		if want.Landmark == (kafka.Landmark{}) && other.Offset == want.Offset {
 			want = other // a sealed entry has no room for a landmark, and JVM members write none

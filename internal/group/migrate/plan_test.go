@@ -12,7 +12,7 @@ import (
 var onePartition = kafka.TopicPartition{Topic: "t"}
 
 func storesWith(inZooKeeper, inKafka kafka.Position) stores {
-	return stores{[]kafka.TopicPartition{onePartition}, positions{onePartition: inZooKeeper}, positions{onePartition: inKafka}, map[kafka.TopicPartition]bool{}}
+	return stores{[]kafka.TopicPartition{onePartition}, positions{onePartition: inZooKeeper}, positions{onePartition: inKafka}, nil, map[kafka.TopicPartition]bool{}}
 }
 
 // copyOnce does what one copier does that dies after the given number of its two writes.
