@@ -159,7 +159,7 @@ func (m *Member) advanceMigration(life context.Context, r markerReading, age tim
 	trouble.Kind = problem.Group
 	switch {
 	case r.unknown != nil:
-		trouble.Err = fmt.Errorf("this member waits, because it cannot tell which membership the group uses: %w", r.unknown)
+		trouble.Err = fmt.Errorf("this member waits, and reads nothing: %w", r.unknown)
 		again = time.After(slowPhase) // a change of the node's ACL causes no event
 	case r.Phase == znodes.InZooKeeper:
 	case !r.Exists:
