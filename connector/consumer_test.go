@@ -49,6 +49,50 @@ func TestPollCommitAndClose(t *testing.T) {
 	})
 }
 
+func TestConsumerSteersItsPartition(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, b *bench) {
+		b.fill(3)
+		time.Sleep(time.Second)
+		later := time.Now()
+		b.fill(3)
+		b.CorruptMessage(topic, 0, 4)
+		c := b.configure("a", "max.poll.records=1", noTimedCommit).consumer()
+		_, err := c.Committed(b.ctx)
+		b.wantError(err, connector.ErrNotSubscribed)
+		b.wantError(c.Pause(tp(0)), connector.ErrNotSubscribed)
+		b.check(c.Subscribe(b.ctx, []string{topic}, nil))
+		b.wantPoll(c, topic, 0)
+
+		b.check(c.Pause(tp(0)))
+		if batch, err := c.Poll(b.ctx, time.Second); batch != nil || err != nil {
+			t.Fatalf("a paused partition gave %v, %v", batch, err)
+		}
+		b.check(c.Resume(tp(0)))
+		b.wantPoll(c, topic, 1)
+		b.check(c.Seek(tp(0), connector.Earliest))
+		b.wantPoll(c, topic, 0)
+		b.check(c.SeekToTime(b.ctx, tp(0), later))
+		b.wantPoll(c, topic, 3)
+
+		_, err = c.Poll(b.ctx, time.Hour)
+		b.wantError(err, stream.ErrCorrupt)
+		b.wantError(b.waitProblem(c, connector.ProblemMessage), stream.ErrCorrupt)
+		b.check(c.Alive())
+		b.check(c.Skip(tp(0), 4))
+		b.wantPoll(c, topic, 5)
+
+		_, err = c.CommitPolled(b.ctx)
+		b.check(err)
+		if stored, err := c.Committed(b.ctx); err != nil || stored[tp(0)] != 6 {
+			t.Errorf("stored are %v, %v", stored, err)
+		}
+		b.check(c.Close(b.ctx))
+		if c.Alive() == nil {
+			t.Error("a closed consumer is alive")
+		}
+	})
+}
+
 func TestSubscribeAgainDropsWhatWasBuffered(t *testing.T) {
 	simulate(t, 1, func(_ *testing.T, b *bench) {
 		b.fill(5)

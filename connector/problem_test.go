@@ -224,3 +224,20 @@ func TestMemberWithAHungOnAssignedGivesWay(t *testing.T) {
 		a.waitHandled(1)
 	})
 }
+
+func TestReplacedLogIsToldWithBothOffsets(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, b *bench) {
+		b.fill(2)
+		a := b.join("a").read()
+		b.WaitCommitted(group, topic)
+		b.RecreateTopic(topic, 1)
+		b.Produce(topic, 0, "x", "y", "z")
+		a.waitError("a log that was replaced")
+		for _, err := range recorded(a, &a.errs) {
+			if reset, ok := errors.AsType[*connector.OffsetResetError](err); ok && reset.From == 2 && reset.To == 0 {
+				return
+			}
+		}
+		t.Errorf("no jump from 2 to 0 is in %v", recorded(a, &a.errs))
+	})
+}

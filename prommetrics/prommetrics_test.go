@@ -30,6 +30,10 @@ func scrape(t *testing.T, registry metrics.Registry) string {
 	return response.Body.String()
 }
 
+func ofRunner(metric meters.Metric) string {
+	return meters.Name{Metric: metric, Tags: []meters.Tag{{Key: meters.TagClient, Value: "a,b"}}}.String()
+}
+
 func TestCollector(t *testing.T) {
 	doc, err := os.ReadFile("../docs/metrics.md")
 	if err != nil {
@@ -37,6 +41,10 @@ func TestCollector(t *testing.T) {
 	}
 	for _, registry := range []metrics.Registry{metrics.NewRegistry(), metrics.NewPrefixedRegistry("app.kafka.")} {
 		metrics.NewRegisteredCounter("the application's", registry)
+		for _, metric := range []meters.Metric{meters.Handled, meters.HandlerFailures, meters.GivenUp} {
+			metrics.NewRegisteredCounter(ofRunner(metric), registry).Inc(3)
+		}
+		metrics.NewRegisteredGauge(ofRunner(meters.Retrying), registry)
 		for n := 1; n <= 2; n++ {
 			s, err := meters.Open(meters.Options{Registry: registry, ClientID: "a,b", GroupID: "g"})
 			if err != nil {
@@ -56,6 +64,7 @@ func TestCollector(t *testing.T) {
 			`zkconsumer_messages_total{client_id="a,b",connector="2",topic="orders"} 10`,
 			`zkconsumer_partition_lag{client_id="a,b",connector="1",partition="0",topic="orders"} 6`,
 			`zkconsumer_partition_fetch_lag{client_id="a,b",connector="1",partition="0",topic="orders"} 2`,
+			`zkconsumer_handled_messages_total{client_id="a,b",connector="1"} 3`,
 			`zkconsumer_owned_partitions{client_id="a,b",connector="1",group="g"} 2`,
 			`zkconsumer_fetch_duration_seconds_sum{broker_host="b1",broker_port="9092",client_id="a,b",connector="1"} 0.25`,
 			`zkconsumer_fetch_response_bytes{broker_host="b1",broker_port="9092",client_id="a,b",connector="1",quantile="0.5"} 400`,

@@ -29,6 +29,16 @@ func TestDecoderErrorBelongsToItsMessage(t *testing.T) {
 	}
 }
 
+func TestBytesAndStringKeepInvalidUTF8(t *testing.T) {
+	const text = "th\u00e9\xff"
+	if data, err := stream.Bytes([]byte(text)); string(data) != text || err != nil {
+		t.Errorf("Bytes gave %q, %v", data, err)
+	}
+	if s, err := stream.String([]byte(text)); s != text || err != nil {
+		t.Errorf("String gave %q, %v", s, err)
+	}
+}
+
 func TestIntegerDecoders(t *testing.T) {
 	if n, err := stream.Int32([]byte{0xff, 0xff, 0xff, 0xfe}); n != -2 || err != nil {
 		t.Errorf("Int32 gave %d, %v", n, err)
