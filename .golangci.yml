@@ -30,6 +30,8 @@ linters:
     rules:
       - path: _test\.go
         linters: [unparam]
+      - path: (kafka/code|problem)\.go # Kafka's own names; and a Problem is a status first
+        linters: [errname]
 
 formatters:
   enable:

@@ -23,8 +23,9 @@ type statusSource interface {
 }
 
 // waitProblem requires the problem within the promised 15 s of virtual time.
-func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ...string) (found connector.Problem) {
+func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ...string) {
 	b.t.Helper()
+	var found connector.Problem
 	began := time.Now()
 	b.WaitFor("a problem of the kind "+string(kind), func() bool {
 		problems := c.Status().Problems
@@ -37,7 +38,6 @@ func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ..
 	if took := time.Since(began); took > 15*time.Second {
 		b.t.Errorf("%q was listed only after %v", found, took)
 	}
-	return found
 }
 
 func (b *bench) waitRecovery(c statusSource) {
@@ -58,7 +58,8 @@ func TestDeadBrokerIsListedToldAgainAndHidesTheLag(t *testing.T) {
 		b.waitRecovery(a)
 		b.StopBroker(1)
 		stopped := time.Now()
-		p := b.waitProblem(a, connector.ProblemFetch)
+		b.waitProblem(a, connector.ProblemFetch)
+		p := a.Status().Problems[0]
 		if !slices.Equal(p.Partitions, []stream.TopicPartition{tp(0)}) || p.Since.Before(stopped) || p.Since.After(stopped.Add(time.Second)) {
 			t.Errorf("the problem is of %v since %v; the broker stopped at %v", p.Partitions, p.Since, stopped)
 		}

@@ -33,7 +33,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
-// NoEnd, as the end of a [Client.Read], waits for new messages for ever.
+// NoEnd is the end for a [Client.Read] that waits for new messages for ever.
 const NoEnd = fetch.NoEnd
 
 // ErrOutOfRange is the cause in a [stream.Error] for an offset that is not in

@@ -45,7 +45,7 @@ func TestOtherClientsReachTheServers(t *testing.T) {
 }
 
 func TestGroupReadsATopicThatIsDeletedAndCreatedLater(t *testing.T) {
-	play(t, everySetup, func(t *testing.T, w *world) {
+	play(t, everySetup, func(_ *testing.T, w *world) {
 		m := w.join(w.config())
 		w.Produce("orders", 0, "a", "b")
 		w.expect("a", "b")

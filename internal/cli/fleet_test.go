@@ -259,7 +259,7 @@ func TestExporterOutlastsOutages(t *testing.T) {
 		cmd, f := new(cobra.Command), exporterFlags{interval: 15 * time.Second}
 		f.registerFleet(cmd)
 		f.zookeeper = address
-		ctx, stop := context.WithCancel(context.WithValue(t.Context(), dialerKey{}, dialFunc(link.Dial)))
+		ctx, stop := context.WithCancel(context.WithValue(t.Context(), dialerKey{}, link.Dial))
 		cmd.SetContext(ctx)
 		cmd.SetErr(&log)
 		watcher, _ := f.watcher()

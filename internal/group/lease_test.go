@@ -17,7 +17,7 @@ func TestLeaseLastsUntilItsLatestEnd(t *testing.T) {
 		if time.Sleep(2*time.Second - 1); !l.Valid() {
 			t.Error("the answer to an earlier request has shortened the lease")
 		}
-		if time.Sleep(1); l.Valid() {
+		if time.Sleep(time.Nanosecond); l.Valid() {
 			t.Error("the lease is valid at its end")
 		}
 	})

@@ -13,7 +13,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-// NoStart, as the offset given to Add, holds a partition up until it has a seek.
+// NoStart is the offset for Add that holds a partition up until it has a seek.
 const NoStart = kafka.Earliest - 1
 
 // ErrNoOffset is the failure of a partition that has NoStart.

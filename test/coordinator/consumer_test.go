@@ -33,14 +33,14 @@ func (r rig) subscribeAndPoll(t *testing.T) {
 	listener := &connector.Listener{
 		OnAssigned: func(_ context.Context, partitions []stream.TopicPartition) { calls <- "+" + partitions[0].Topic },
 		OnRevoked: func(ctx context.Context, partitions []stream.TopicPartition) {
-			written, err := c.Commit(ctx)
+			written, err := c.CommitPolled(ctx)
 			calls <- fmt.Sprintf("-%s at %d, %v", partitions[0].Topic, written[partitions[0]], err)
 		},
 	}
 
 	check(t, c.Subscribe(r.ctx, []string{first}, listener))
 	poll(first, 0)
-	if written, err := c.Commit(r.ctx); err != nil || written[stream.TopicPartition{Topic: first}] != 2 {
+	if written, err := c.CommitPolled(r.ctx); err != nil || written[stream.TopicPartition{Topic: first}] != 2 {
 		t.Fatalf("committed %v, %v", written, err)
 	}
 	poll(first, 2)

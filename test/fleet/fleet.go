@@ -110,7 +110,7 @@ func Start(ctx context.Context, c *realcluster.Cluster, prefix string, opts Opti
 	all := cases(c.Version)
 	for i := range max(opts.Groups, len(all)) {
 		g := &group{Fleet: f, Row: all[i%len(all)]}
-		if g.Group, g.Row.Partitions = fmt.Sprintf("%s-%04d", prefix, i), opts.Partitions; g.Kind == "console" {
+		if g.Group, g.Partitions = fmt.Sprintf("%s-%04d", prefix, i), opts.Partitions; g.Kind == "console" {
 			g.Group = fmt.Sprint("console-consumer-", i)
 		}
 		if err := g.create(ctx); err != nil {

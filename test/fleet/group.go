@@ -30,7 +30,7 @@ func (g *group) create(ctx context.Context) error {
 		return err
 	}
 	offsets := map[int32]int64{}
-	for p := range int32(g.Row.Partitions) {
+	for p := range int32(g.Partitions) {
 		offsets[p] = 0
 	}
 	if g.Store == "kafka" {

@@ -63,9 +63,10 @@ func parse(script string, end int64) History {
 					e.Asked = at
 					delete(asked, member)
 				}
-				if e.Kind == Called {
+				switch e.Kind {
+				case Called:
 					called[e.Message] = now
-				} else if e.Kind == Handled {
+				case Handled:
 					e.Asked = called[e.Message]
 				}
 				h.Journals[member] = append(h.Journals[member], e)

@@ -87,7 +87,7 @@ func readAll(t *testing.T, cfg *connector.Config, partitions int, limit time.Dur
 			t.Fatalf("%d of %d partitions were read: %v", len(seen), partitions, err)
 		}
 		seen[m.TopicPartition()] = true
-		m.Ack()
+		_ = m.Ack()
 	}
 	t.Logf("all partitions were read after %v", time.Since(began))
 	check(t, c.Shutdown(t.Context()))

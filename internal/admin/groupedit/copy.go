@@ -94,8 +94,8 @@ func (c *Copy) addLandmarks(ctx context.Context) error {
 		if stored[tp].Err != nil {
 			return stored[tp].Err
 		}
-		if stored[tp].Position.Offset == c.kafka[i].New {
-			c.kafka[i].landmark = stored[tp].Position.Landmark
+		if stored[tp].Offset == c.kafka[i].New {
+			c.kafka[i].landmark = stored[tp].Landmark
 		}
 	}
 	return nil

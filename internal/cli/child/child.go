@@ -81,8 +81,8 @@ func (c *Command) supervise(ctx, closing context.Context) error {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
-			c.opts.Warn(c.name(err)) // the signal that ends us may have reached it too
-			return nil
+			c.opts.Warn(c.name(err))
+			return nil //nolint:nilerr // the signal that ends us may have reached it too
 		case starts == maxStarts:
 			return c.name(fmt.Errorf("%w; it has failed %d times in a row without finishing a message, and nothing that it left is committed", err, starts))
 		}

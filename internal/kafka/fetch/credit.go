@@ -107,7 +107,8 @@ func (s *scheduler) grant(st *stream) {
 	if st.budget.Room() >= s.opts.QueueBytes {
 		st.emptyAt = s.now
 	}
-	for s.grantSlow(st) || s.grantNext(st) {
+	for granted := true; granted; {
+		granted = s.grantSlow(st) || s.grantNext(st)
 	}
 	st.budget.Awaited.Store(st.line.len+st.slowLine.len > 0)
 }

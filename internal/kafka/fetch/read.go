@@ -18,7 +18,7 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 )
 
-// NoEnd, as the end of a Read, follows the log for ever.
+// NoEnd is the end for a Read that follows the log for ever.
 const NoEnd int64 = math.MaxInt64
 
 // Read yields the messages of one partition from offset from up to, but without,

@@ -44,7 +44,10 @@ func (r *roster[K, V]) remove(key K) {
 // all lets the loop remove the present value, and add others.
 func (r *roster[K, V]) all() iter.Seq[V] {
 	return func(yield func(V) bool) {
-		for i := len(r.entries) - 1; i >= 0 && yield(r.entries[i].value); i-- {
+		for i := len(r.entries) - 1; i >= 0; i-- {
+			if !yield(r.entries[i].value) {
+				return
+			}
 		}
 	}
 }
