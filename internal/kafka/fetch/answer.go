@@ -191,6 +191,9 @@ func (s *scheduler) deliver(p *partition, pr *partitionRequest, c content) {
 
 // inOrder notes that the partition's broker has served its position.
 func (s *scheduler) inOrder(p *partition) {
+	if r := p.refusal; r.by != (broker.Node{}) && !r.ofLandmark && r.offset == p.offset && p.offset > p.end {
+		return // it has served only the landmark, and the next refusal must count as the second
+	}
 	p.trouble, p.refusal, p.servedBy = trouble{}, refusal{}, p.fetcher.node
 }
 

@@ -100,6 +100,8 @@ func (s *scheduler) judgeRefusal(p *partition, q question) {
 	case r.ofLandmark || p.newLife || p.landmark.HasEntry && p.landmark.Offset >= q.end:
 		p.replaced = true
 		s.search(p, q)
+	case p.landmark.HasEntry && r.offset > q.end: // the log was cut somewhere after the landmark
+		s.goBack(p, p.landmark.Offset+1, p.landmark)
 	case s.opts.Reset == 0:
 		s.fail(p, fmt.Errorf("%w, which runs from %d to %d: %w", feed.ErrOutOfRange, q.start, q.end, err))
 	default:

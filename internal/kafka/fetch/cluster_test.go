@@ -296,6 +296,23 @@ func TestTruncatedLogIsReadFromWhereItDiffers(t *testing.T) {
 	}
 }
 
+// The landmark passes every check, and the position is refused every time.
+func TestPositionBeyondTheEndGoesBackToItsLandmark(t *testing.T) {
+	inEras(t, []fakekafka.Era{fakekafka.Kafka08, fakekafka.Kafka11}, 2, 1, func(w *world) {
+		f := w.follow(kafka.Position{})
+		w.fill(first, 10)
+		f.expect(0)
+		at := f.stop()
+		w.fill(first, 5)
+		at.Offset = 100
+		w.network.To(w.Addrs()[0]).SetLatency(time.Millisecond) // so that time passes in an endless loop
+		w.network.To(w.Addrs()[1]).SetLatency(time.Millisecond)
+		if _, jumps := w.follow(at).expect(10); len(jumps) != 1 || jumps[0].To.Offset != 10 {
+			w.t.Errorf("it jumped %+v", jumps)
+		}
+	})
+}
+
 func TestReaderThatHasReadNothingNoticesToo(t *testing.T) {
 	inEras(t, fakekafka.Eras(), 1, 1, func(w *world) {
 		w.fill(first, 100)
