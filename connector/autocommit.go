@@ -117,7 +117,7 @@ func (w *committer) automatic(ctx context.Context, partitions []*owned, which sc
 		stored := store.Read(ctx, forwardOnly)
 		for claim, wr := range writes {
 			if present, asked := stored[claim.TopicPartition]; asked {
-				wr.position = notBelow(wr.position, present, wr.written)
+				wr.position = notBelow(wr.position, present, kafka.Position{Offset: wr.written, Landmark: wr.landmark})
 				writes[claim] = wr
 			}
 		}
@@ -127,13 +127,19 @@ func (w *committer) automatic(ctx context.Context, partitions []*owned, which sc
 }
 
 // notBelow returns done, or what the store holds if that is higher. A store that
-// cannot be read is taken to hold what this member last wrote.
-func notBelow(done kafka.Position, present group.Stored, lastWritten int64) kafka.Position {
+// cannot be read is taken to hold what this member last wrote. A higher offset keeps
+// its own landmark: it may be a late commit from a log that has been replaced, and
+// with ours it would pass for one of the present log.
+func notBelow(done kafka.Position, present group.Stored, lastWritten kafka.Position) kafka.Position {
+	if present.Err != nil {
+		present = group.Stored{Position: lastWritten, Found: true}
+	}
 	switch {
-	case present.Err != nil:
-		done.Offset = max(done.Offset, lastWritten)
-	case present.Found && present.Offset > done.Offset && !present.Landmark.TopicIsNewer:
+	case !present.Found || present.Offset <= done.Offset || present.Landmark.TopicIsNewer:
+	case present.Landmark == kafka.Landmark{}:
 		done.Offset = present.Offset
+	default:
+		done = present.Position
 	}
 	return done
 }

@@ -105,7 +105,7 @@ var commits = slices.Concat(
 		edit{"a handover does not wait for messages in hand", "if !o.Wait(ctx) && !o.Claim().Lost() {", "if false {"},
 		edit{"a handover does not commit", "return l.committer.last(ctx, kept)", "return nil"}),
 	in(connector+"/autocommit.go", connector,
-		edit{"a timed commit lowers a higher offset", "done.Offset = present.Offset", "_ = present"},
+		edit{"a timed commit lowers a higher offset", "case !present.Found || ", "case true || "},
 		edit{"a timed commit undoes a seek back", "point.Segment == o.committed.Segment && ", ""}),
 	in(connector+"/open.go", connector,
 		edit{"an added partition starts at its end", "case op.claim.Added, op.stored", "case op.stored"},

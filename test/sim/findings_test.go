@@ -9,6 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
+	"github.com/zkconsumer/zkconsumer/internal/group/kafkaoffsets"
+	"github.com/zkconsumer/zkconsumer/internal/kafka"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/znodes"
 )
 
@@ -94,6 +97,24 @@ var findings = []finding{
 			w.pass(6 * beat)
 		}
 		refusal.Remove()
+	}},
+	{"a late commit from the old topic is higher than the owner's offset", withZooKeeper.storing(znodes.KafkaStorage).on(fakekafka.Kafka11), func(w *world) {
+		for p := range w.partitions {
+			w.produce(p, 60)
+		}
+		w.finishWork()
+		cluster := broker.NewCluster(broker.Options{ClientID: "evicted", Dial: w.network.Dial}, broker.Seeds(w.kafka.Addrs()...))
+		defer cluster.Close()
+		old, err := kafkaoffsets.Inspect(w.t.Context(), cluster, string(groupID), []kafka.TopicPartition{partition(0)})
+		w.must(err)
+		w.strike("topic created again", 0)
+		w.finishWork()
+		strike{world: w, lasts: time.Minute}.holds("")
+		w.must(kafkaoffsets.Replace(w.t.Context(), cluster, string(groupID), old, func() error { return nil })[partition(0)])
+		w.pass(11 * beat) // the owner commits
+		strike{world: w}.killAll()
+		w.produce(0, 80)
+		w.refill()
 	}},
 	{"a newcomer cannot describe the topic, and gets an added partition", withCoordinator, func(w *world) {
 		refusal := w.kafka.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Err: kerr.LeaderNotAvailable})
