@@ -124,7 +124,16 @@ func testDeposedLeader(t *testing.T, c *realcluster.Cluster) {
 		return errors.Join(err, rig.Unless(strings.Contains(state, `"leader":1`), "the state is %s", state))
 	})
 	rig.Await(t, func() error {
-		producer, err := sarama.NewSyncProducer([]string{c.Brokers[1].Addr()}, c.SaramaConfig())
+		client, err := sarama.NewClient([]string{c.Brokers[1].Addr()}, c.SaramaConfig())
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		// The old leader would take the message, and never answer.
+		if leader, err := client.Leader(g.Topic, 0); err != nil || leader.ID() != 1 {
+			return errors.Join(err, errors.New("the successor does not know that it leads"))
+		}
+		producer, err := sarama.NewSyncProducerFromClient(client)
 		if err != nil {
 			return err
 		}

@@ -126,7 +126,7 @@ func TestCoordinatorMemberReadsNothingAfterARollback(t *testing.T) {
 	g.awaitFlow("a")
 	g.expect(true, "migrate switch", "members: 1")
 	g.expect(false, "verify", "has been switched")
-	g.expect(false, "offsets export", "has been switched")
+	g.expect(true, "offsets export", "# zkconsumer/1 kafka")
 	g.expect(true, "migrate rollback", "members: 1")
 	g.awaitFlow("a")
 	g.start("late", g.newFile())

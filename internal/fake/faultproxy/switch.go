@@ -67,7 +67,8 @@ func (s *Switch) Close() {
 	s.wg.Wait()
 }
 
-// serve lets the first request other than ApiVersions choose the way.
+// serve lets the first request choose the way, but for those by which a client
+// learns the broker's version: any connection may begin with them.
 func (s *Switch) serve(ctx context.Context, client net.Conn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -78,8 +79,8 @@ func (s *Switch) serve(ctx context.Context, client net.Conn) {
 			return
 		}
 		key, link := s.classify(request)
-		addr := s.target
-		if link != "" && key != kmsg.ApiVersions && key != kmsg.Fetch {
+		addr, probe := s.target, isProbe(key, request)
+		if link != "" && !probe && key != kmsg.Fetch {
 			addr = link
 		}
 		server, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
@@ -90,7 +91,7 @@ func (s *Switch) serve(ctx context.Context, client net.Conn) {
 		if _, err := server.Write(request); err != nil {
 			return
 		}
-		if link == "" || key != kmsg.ApiVersions {
+		if link == "" || !probe {
 			s.wg.Go(func() {
 				defer cancel()
 				_, _ = io.Copy(client, server)
@@ -106,6 +107,14 @@ func (s *Switch) serve(ctx context.Context, client net.Conn) {
 			return
 		}
 	}
+}
+
+// isProbe knows ApiVersions, and a Metadata or Fetch of version 1 that names no topic.
+func isProbe(key kmsg.Key, request []byte) bool {
+	if key != kmsg.Metadata && key != kmsg.Fetch {
+		return key == kmsg.ApiVersions
+	}
+	return binary.BigEndian.Uint16(request[6:]) == 1 && binary.BigEndian.Uint32(request[len(request)-4:]) == 0
 }
 
 // classify reads a request's header: size, key, version, correlation id, client id.
