@@ -139,9 +139,11 @@ func testLastWithZooKeeper(t *testing.T) {
 		"Java consumer":          r.shareWithJava,
 	})
 	t.Run("strategies", r.shareStrategies)
-	t.Run("ZooKeeper brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inZooKeeper()) })
-	t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })
-	t.Run("coordinator killed", r.coordinatorKilled)
+	if allVersions { // 0.8.2.1 and 4.1.1 always play these, and each restart of a broker takes long
+		t.Run("ZooKeeper brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inZooKeeper()) })
+		t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })
+		t.Run("coordinator killed", r.coordinatorKilled)
+	}
 }
 
 func testNewest(t *testing.T) {
@@ -160,5 +162,7 @@ func testNewest(t *testing.T) {
 	}
 	t.Run("coordinator brokers", func(t *testing.T) { scenario.PlayBrokers(t, r.inKafka()) })
 	t.Run("coordinator killed", r.coordinatorKilled)
-	t.Run("long names", r.longNames)
+	if allVersions {
+		t.Run("long names", r.longNames)
+	}
 }

@@ -41,7 +41,9 @@ func testDetection(t *testing.T, c *realcluster.Cluster) {
 		conn.Close()
 		for _, key := range []kmsg.Key{kmsg.Fetch, kmsg.Metadata, kmsg.ListOffsets, kmsg.OffsetCommit, kmsg.OffsetFetch, kmsg.JoinGroup} {
 			gotMax, gotAny := got.Max(key.Int16())
-			if wantMax, wantAny := want.Max(key.Int16()); gotMax != wantMax || gotAny != wantAny {
+			wantMax, wantAny := want.Max(key.Int16())
+			// A broker that lists its versions may have more than the table of releases knows.
+			if gotMax < wantMax || gotMax > wantMax && !c.Version.AtLeast(realcluster.Kafka0100) || gotAny != wantAny {
 				t.Errorf("%s: %s is at %d (%t), want %d (%t)", pin, key.Name(), gotMax, gotAny, wantMax, wantAny)
 			}
 		}
