@@ -76,7 +76,7 @@ func (s *schedule) adjustPause(p *partition) {
 
 // wantsMore keeps one read ahead of the workers.
 func (s *schedule) wantsMore() bool {
-	return s.cost < s.opts.MaxBytes && s.ready < min(512<<10, s.opts.MaxBytes/16+1)
+	return s.cost < s.opts.MaxBytes && s.ready < min(2<<20, s.opts.MaxBytes/16+1)
 }
 
 // awaitRoom returns when a reader should read, and false at the end. Readers that

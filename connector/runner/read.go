@@ -10,7 +10,7 @@ import (
 )
 
 // readSize is the most messages that a reader takes from its stream at a time.
-const readSize = 512
+const readSize = 2048
 
 // reading is the slice that one read filled. It is used again if the last of its
 // messages to leave it does so in a job that succeeds, as nearly all do.

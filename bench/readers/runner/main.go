@@ -1,4 +1,4 @@
-// Command runner reads with package runner, in a ZooKeeper group, with default
+// Command runner reads with package runner, in a ZooKeeper group, with four streams, default
 // settings and metrics on.
 package main
 
@@ -20,7 +20,7 @@ func main() {
 		cfg := connector.NewConfig(j.ZooKeeper, j.Group)
 		cfg.Metrics = metrics.NewRegistry()
 		job.Check(cfg.Set("auto.offset.reset", "smallest"))
-		opts := runner.Options{Topics: []string{j.Topic}, Workers: j.Workers}
+		opts := runner.Options{Topics: []string{j.Topic}, Streams: job.Streams, Workers: j.Workers}
 		if j.Workers > 1 {
 			return runner.Each(ctx, cfg, opts, inAnyOrder(j))
 		}
