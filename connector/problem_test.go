@@ -23,7 +23,7 @@ type statusSource interface {
 }
 
 // waitProblem requires the problem within the promised 15 s of virtual time.
-func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ...string) connector.Problem {
+func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ...string) {
 	b.t.Helper()
 	var found connector.Problem
 	began := time.Now()
@@ -38,7 +38,6 @@ func (b *bench) waitProblem(c statusSource, kind connector.ProblemKind, parts ..
 	if took := time.Since(began); took > 15*time.Second {
 		b.t.Errorf("%q was listed only after %v", found, took)
 	}
-	return found
 }
 
 func (b *bench) waitRecovery(c statusSource) {
