@@ -19,9 +19,9 @@ import (
 type runnerKey struct{}
 
 // DeadLetter returns a function for Options.OnFailure that writes the message to
-// a topic of the same cluster, which must exist. The message is given up only once
-// all replicas have the copy. A function of your own may call it too, with the
-// context that it was given.
+// a topic of the same cluster, which must exist unless the brokers create topics on
+// first use. The message is given up only once all replicas have the copy. A
+// function of your own may call it too, with the context that it was given.
 //
 // The copy has the key, value and headers. From Kafka 0.11 on, more headers give
 // the origin and the cause: see docs/runner.md. A corrupt or oversized message
