@@ -76,7 +76,8 @@ func TestConsumerSteersItsPartition(t *testing.T) {
 
 		_, err = c.Poll(b.ctx, time.Hour)
 		b.wantError(err, stream.ErrCorrupt)
-		b.wantError(b.waitProblem(c, connector.ProblemMessage), stream.ErrCorrupt)
+		b.waitProblem(c, connector.ProblemMessage)
+		b.wantError(c.Healthy(), stream.ErrCorrupt)
 		b.check(c.Alive())
 		b.check(c.Skip(tp(0), 4))
 		b.wantPoll(c, topic, 5)
