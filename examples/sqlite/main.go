@@ -82,7 +82,7 @@ func inTransaction(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) er
 func readOffsets(ctx context.Context, db *sql.DB, partitions []stream.TopicPartition) (stream.Offsets, error) {
 	offsets := stream.Offsets{}
 	for _, tp := range partitions {
-		next := int64(connector.Earliest)
+		next := connector.Earliest
 		err := db.QueryRowContext(ctx, `SELECT next FROM offsets WHERE topic = ? AND part = ?`, tp.Topic, tp.Partition).Scan(&next)
 		if err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return nil, err
