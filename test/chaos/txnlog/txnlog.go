@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -42,7 +43,15 @@ type Change struct {
 // No one log will do. That of a deposed leader can keep proposals that failed,
 // and has a gap where it caught up from a snapshot. So Read takes what a majority
 // has logged, and fails if that is not an unbroken sequence.
+//
+// An epoch's last proposals may be in the next leader's log alone. ZooKeeper 3.4
+// applies them on the followers without logging them, and then takes a snapshot.
+// So whatever lies before a snapshot in its epoch counts too.
 func Read(dataDirs ...string) ([]Change, error) {
+	applied, err := latestSnapshots(dataDirs)
+	if err != nil {
+		return nil, err
+	}
 	txns, votes := map[uint64][]Change{}, map[uint64]int{}
 	for _, dir := range dataDirs {
 		logged, err := readServer(dir)
@@ -50,7 +59,7 @@ func Read(dataDirs ...string) ([]Change, error) {
 			return nil, err
 		}
 		for zxid, changes := range logged {
-			if votes[zxid]++; votes[zxid] > len(dataDirs)/2 {
+			if votes[zxid]++; votes[zxid] > len(dataDirs)/2 || zxid <= applied[zxid>>32] {
 				txns[zxid] = changes
 			}
 		}
@@ -64,6 +73,23 @@ func Read(dataDirs ...string) ([]Change, error) {
 		all, last = append(all, txns[zxid]...), zxid
 	}
 	return all, nil
+}
+
+// latestSnapshots returns, by epoch, the last transaction that a snapshot is named after.
+func latestSnapshots(dataDirs []string) (map[uint64]uint64, error) {
+	latest := map[uint64]uint64{}
+	for _, dir := range dataDirs {
+		paths, err := filepath.Glob(filepath.Join(dir, "version-2", "snapshot.*"))
+		if err != nil {
+			return nil, err
+		}
+		for _, path := range paths {
+			if zxid, err := strconv.ParseUint(filepath.Ext(path)[1:], 16, 64); err == nil {
+				latest[zxid>>32] = max(latest[zxid>>32], zxid)
+			}
+		}
+	}
+	return latest, nil
 }
 
 func readServer(dir string) (map[uint64][]Change, error) {

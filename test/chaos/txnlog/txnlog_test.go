@@ -91,3 +91,15 @@ func TestTakesWhatAMajorityLogged(t *testing.T) {
 		t.Errorf("a gap gave %v", err)
 	}
 }
+
+func TestTakesWhatTheNextLeaderPassedOnBeforeASnapshot(t *testing.T) {
+	const first, second = 1 << 32, 2 << 32
+	leader, follower := logOf(t, first+1, first+2, second+1), logOf(t, first+1, second+1)
+	if err := os.WriteFile(filepath.Join(follower, "version-2", "snapshot.100000002"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	changes, err := Read(leader, follower, logOf(t, first+1))
+	if err != nil || len(changes) != 3 || changes[1].Session != first+2 {
+		t.Errorf("got %+v, %v", changes, err)
+	}
+}
