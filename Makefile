@@ -19,10 +19,12 @@ build:
 	go build -o zkconsumer ./cmd/zkconsumer
 
 # One module after the other: the first keeps every core busy, which the second one's servers would take for faults.
+# The longest packages start first, each one that computes beside one that mostly waits. make lint runs go vet.
 # SQLite's driver is slow to compile with the race detector, so its example goes without.
 test: jars
-	@status=0; for module in . test; do go test -C $$module $(RACE) -timeout 14m $(TESTFLAGS) ./... || status=1; done; \
-	go test -C examples/sqlite $(TESTFLAGS) ./... || status=1; \
+	@status=0; go test -vet=off $(RACE) -timeout 14m $(TESTFLAGS) ./... || status=1; \
+	go test -C test -vet=off $(RACE) -timeout 14m $(TESTFLAGS) ./chaos ./versions ./coordinator ./tools ./... || status=1; \
+	go test -C examples/sqlite -vet=off $(TESTFLAGS) ./... || status=1; \
 	[ -n "$(RACE)" ] || echo "Left out: the race detector, which needs cgo and a C compiler."; \
 	go run -C test ./realcluster/prepare -report; \
 	exit $$status

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -29,6 +30,9 @@ var withCoordinator = realcluster.ShareFunc(func(ctx context.Context) (*realclus
 const cooperative = "cooperative-sticky"
 
 func TestCoordinator(t *testing.T) {
+	if *faultsFlag == 0 && os.Getenv("ZKCONSUMER_ALL_VERSIONS") == "" {
+		t.Skip("it is slow: make chaos runs it")
+	}
 	t.Parallel()
 	cluster := withCoordinator.Get(t)
 	client := broker.NewCluster(broker.Options{}, broker.Seeds(cluster.Addrs()...))
