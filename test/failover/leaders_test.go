@@ -118,6 +118,7 @@ func testDeposedLeader(t *testing.T, c *realcluster.Cluster) {
 	g.Fill(5)
 	m := g.Join("a", 1).Read()
 	m.AwaitDeliveries(5)
+	unread := rig.NewGroup(t, c, g.Topic).Join("a", 1)
 	c.Brokers[0].ZooKeeperLink.BlackHole()
 	rig.Await(t, func() error {
 		state, err := c.Znodes().Get(fmt.Sprintf("/brokers/topics/%s/partitions/0/state", g.Topic))
@@ -141,4 +142,17 @@ func testDeposedLeader(t *testing.T, c *realcluster.Cluster) {
 		return errors.Join(err, producer.Close(), rig.Unless(offset >= 5, "it went to offset %d", offset))
 	})
 	m.AwaitDeliveries(6)
+
+	// Neither a stream that nobody reads nor a cluster that is dead passes for healthy.
+	rig.Await(t, func() error {
+		return rig.Unless(rig.Mentions(unread.Alive(), "was not read"), "the problems are %v", unread.Status().Problems)
+	})
+	c.Brokers[0].Kill()
+	c.Brokers[1].Kill()
+	rig.Await(t, func() error {
+		p, _ := errors.AsType[*connector.Problem](m.Healthy())
+		status := m.Status()
+		lagUnknown := len(status.Partitions) == 1 && status.Partitions[0].Lag == -1
+		return rig.Unless(p != nil && p.Kind == connector.ProblemFetch && lagUnknown && m.Alive() == nil, "the status is %+v", status)
+	})
 }
