@@ -111,15 +111,22 @@ func (s *scheduler) judgeRefusal(p *partition, q question) {
 
 // reset sends the reader to one end of the log.
 func (s *scheduler) reset(p *partition, q question, to int64) {
-	at := kafka.Position{Offset: q.readable, Landmark: kafka.Landmark{TopicID: p.route.topicID}}
-	if l := &at.Landmark; to == kafka.Earliest {
-		at.Offset = q.start
-	} else if p.route.epoch != noEpoch && at.Offset > 0 {
-		// The end may be stored before any entry is seen. The present epoch reaches it.
-		l.HasEpoch, l.LeaderEpoch, l.Offset = true, p.route.epoch, at.Offset-1
+	at := kafka.Position{Offset: q.readable, Landmark: p.epochLandmark(q.readable)}
+	if to == kafka.Earliest {
+		at = kafka.Position{Offset: q.start, Landmark: kafka.Landmark{TopicID: p.route.topicID}}
 	}
 	s.forget(p)
 	p.sink.Reset(feed.Jump{To: at})
+}
+
+// epochLandmark is for an offset of the leader's log that may be stored, or cut
+// off, before any entry near it is seen. The present epoch reaches that offset.
+func (p *partition) epochLandmark(offset int64) kafka.Landmark {
+	l := kafka.Landmark{TopicID: p.route.topicID}
+	if p.route.epoch != noEpoch && offset > 0 {
+		l.HasEpoch, l.LeaderEpoch, l.Offset = true, p.route.epoch, offset-1
+	}
+	return l
 }
 
 // search looks for the last place where a replaced log agrees with the one that
@@ -136,7 +143,8 @@ func (s *scheduler) search(p *partition, q question) {
 		if end.Epoch < q.epoch && p.epochFrom >= 0 {
 			offset = min(offset, p.epochFrom) // the earlier epoch may have ended sooner in the log that we read
 		}
-		s.goBack(p, max(offset, q.start), kafka.Landmark{})
+		offset = max(offset, q.start)
+		s.goBack(p, offset, p.epochLandmark(offset))
 		return
 	}
 	p.trail = slices.DeleteFunc(p.trail, func(l kafka.Landmark) bool { return l.Offset < q.start || l.Offset >= min(q.end, failed) })
