@@ -133,7 +133,7 @@ var logs = slices.Concat(
 )
 
 var keys = slices.Concat(
-	in(runner+"/schedule.go", sim,
+	in(runner+"/fill.go", sim,
 		edit{"a message passes an earlier one of its key", "if l.job == j {", "if true {"}),
 	in(runner+"/work.go", sim,
 		edit{"a failed message is done", "\t\tif err != nil {\n\t\t\tr.reporter.tellOfFailure", "\t\tif false {\n\t\t\tr.reporter.tellOfFailure"}),
