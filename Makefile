@@ -45,6 +45,9 @@ bench:
 jars:
 	@go run -C test ./realcluster/prepare
 
+# golangci-lint caches findings by content but keeps their paths, so with one cache for two checkouts it
+# looks for nolint comments in the wrong one.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.lintcache
 lint:
 	@status=0; for module in $(MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && golangci-lint run) || { echo "lint fails in $$module"; status=1; }; \
