@@ -251,6 +251,10 @@ func TestNothingSpins(t *testing.T) {
 		"a lasting error":          func(s *script) { s.logs[0].code = kafka.KafkaStorageError },
 		"its own end refused":      func(s *script) { s.logs[0].code = kafka.OffsetOutOfRange },
 		"garbage":                  func(s *script) { s.bend = func([]byte) []byte { return []byte("HTTP/1.1 400") } },
+		"no connection for polls": func(s *script) {
+			s.maxOpen = 2 // for metadata, and for catching up
+			s.network.To(s.addrs[0]).SetLatency(100 * time.Microsecond)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T) {

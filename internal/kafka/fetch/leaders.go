@@ -82,10 +82,13 @@ func (s *scheduler) placeNew(p *partition) {
 
 // lose has p's leader looked up again: at once the first time, then with backoff.
 // The trouble began at since.
+//
+// A good answer in between ends the trouble, but not the backoff. A broker at its
+// limit of connections serves every catch-up fetch, and hangs up on every poll.
 func (s *scheduler) lose(p *partition, err error, since time.Time) {
-	at, key := s.now, err.Error()
-	if p.trouble.err != nil {
-		at = at.Add(s.opts.LeaderBackoff)
+	at, key := latest(s.now, p.lostAt.Add(s.opts.LeaderBackoff)), err.Error()
+	if p.lostAt = s.now; p.trouble.err != nil {
+		at = s.now.Add(s.opts.LeaderBackoff)
 	}
 	if s.lost.len == 0 || at.Before(s.leaders.locateAt) {
 		s.leaders.locateAt = at

@@ -40,6 +40,7 @@ type partition struct {
 
 	route    route
 	placedAt time.Time
+	lostAt   time.Time
 	fetcher  *fetcher         // nil while lost or locating
 	ask      partitionRequest // while granted: what to ask for
 	request  *request         // while fetching or polling: the one whose answer counts

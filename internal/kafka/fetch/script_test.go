@@ -32,6 +32,7 @@ type script struct {
 	closed  bool
 	conns   []net.Conn
 	open    int
+	maxOpen int // if not 0, further connections are closed at once
 	logs    []*scriptLog
 	silent  map[int32]bool // brokers that hold back Fetch and ListOffsets
 	// bend, if set, may change a Fetch response's bytes.
@@ -119,7 +120,10 @@ func (s *script) fill(partition, count, size int) {
 
 func (s *script) serve(id int32, conn net.Conn) {
 	var closed bool
-	s.do(func() { s.conns, closed = append(s.conns, conn), s.closed; s.open++ })
+	s.do(func() {
+		s.open++
+		s.conns, closed = append(s.conns, conn), s.closed || s.maxOpen > 0 && s.open > s.maxOpen
+	})
 	defer s.do(func() { _ = conn.Close(); s.open-- })
 	for !closed {
 		var size [4]byte
