@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -91,11 +92,11 @@ func (c *Cluster) negotiate(ctx context.Context, addr string) (*wire, error) {
 // checkLoginWanted keeps a login from a 0.9 port that does not use SASL, where it
 // would do the same harm as ApiVersions. Only the probe tells, and a port that
 // does use SASL counts it as a failed login. So it is sent once, and only if
-// nothing else rules that mistake out: ZooKeeper, a pinned version, or a password
-// or token over TLS, which is how the clouds are reached and 0.9 never was.
+// nothing else rules that mistake out: ZooKeeper, a pinned version, or TLS 1.3,
+// which brokers have from 2.5 on.
 func (c *Cluster) checkLoginWanted(ctx context.Context, addr string) error {
 	o := &c.opts
-	if c.loginWanted.Load() || o.SeedsAreLive || o.Version != "" && o.Version != "auto" || o.TLS != nil && o.SASL.Kerberos == nil {
+	if c.loginWanted.Load() || o.SeedsAreLive || o.Version != "" && o.Version != "auto" {
 		return nil
 	}
 	w, err := c.connect(ctx, addr)
@@ -103,6 +104,10 @@ func (c *Cluster) checkLoginWanted(ctx context.Context, addr string) error {
 		return err
 	}
 	defer w.close()
+	if secure, ok := w.Conn.(*tls.Conn); ok && secure.ConnectionState().Version >= tls.VersionTLS13 {
+		c.loginWanted.Store(true)
+		return nil
+	}
 	patience, cancel := c.bound(ctx, c.opts.Timeout/3)
 	defer cancel()
 	if modern, err := answersInVersion(patience, w, noTopics()); err == nil && !modern {

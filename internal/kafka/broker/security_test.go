@@ -74,13 +74,44 @@ func TestTLS(t *testing.T) {
 	}
 }
 
+// secured serves b below TLS, and returns the client's side of that.
+func secured(t *testing.T, b *changing, maxVersion uint16) (addr string, client func(string) *tls.Config) {
+	certificates, trust := selfSigned(t)
+	return serve(t, func(conn net.Conn) {
+		conn = tls.Server(conn, &tls.Config{Certificates: certificates, MaxVersion: maxVersion})
+		for open := true; open; {
+			open = answerOne(conn, b.answer)
+		}
+	}), always(&tls.Config{RootCAs: trust})
+}
+
+var ann = broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}
+
 func TestLoginIsKeptFromAnOldPortWithoutSASL(t *testing.T) {
 	t.Parallel()
 	var b changing
 	b.fetch.Store(1)
-	c := connect(t, broker.Options{SASL: broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}}, scripted(t, b.answer))
-	if err := c.Ping(testContext(t), time.Hour); !broker.Fatal(err) || !strings.Contains(err.Error(), "does not use SASL") || b.harm.Load() > 0 {
-		t.Errorf("got %v, after %d requests that the broker cannot parse", err, b.harm.Load())
+	sslPort, client := secured(t, &b, tls.VersionTLS12)
+	for port, c := range map[string]*broker.Cluster{
+		"PLAINTEXT": connect(t, broker.Options{SASL: ann}, scripted(t, b.answer)),
+		"SSL":       connect(t, broker.Options{SASL: ann, TLS: client}, sslPort),
+	} {
+		err := c.Ping(testContext(t), time.Second)
+		if harm := b.harm.Swap(0); !broker.Fatal(err) || !strings.Contains(err.Error(), "does not use SASL") || harm > 0 {
+			t.Errorf("%s: got %v, after %d requests that the broker cannot parse", port, err, harm)
+		}
+	}
+}
+
+// The broker would count the probe as a failed login.
+func TestPortWithTLS13IsNotProbedBeforeALogin(t *testing.T) {
+	t.Parallel()
+	var b changing
+	b.fetch.Store(11)
+	addr, client := secured(t, &b, tls.VersionTLS13)
+	_, _, err := connect(t, broker.Options{SASL: ann, TLS: client}).Dial(testContext(t), addr)
+	if !errors.Is(err, broker.ErrAuthentication) || b.probes.Load() > 0 { // b offers no login
+		t.Errorf("got %v, after %d probes", err, b.probes.Load())
 	}
 }
 
@@ -93,7 +124,7 @@ func TestSASLBeforeKafka1(t *testing.T) {
 			silent(conn)
 		}
 	})
-	opts := broker.Options{Version: "0.10.2", SASL: broker.SASL{Mechanism: "PLAIN", User: "ann", Password: "hunter2"}}
+	opts := broker.Options{Version: "0.10.2", SASL: ann}
 	dialFetch(t, connect(t, opts), addr)
 	opts.SASL.Password = "hunter3"
 	_, _, err := connect(t, opts).Dial(testContext(t), addr)
