@@ -200,6 +200,13 @@ func TestJVMPeerIsWokenABoundedNumberOfTimes(t *testing.T) {
 			t.Errorf("the list of members changed %d times, want %d", stat.Cversion, want)
 		}
 		z.wantCalls("assigned [t-2]")
+
+		// A topic that grows makes the peer rebalance, and so perhaps give up, anew.
+		b.GrowTopic(topic, 4)
+		b.WaitFor("a further wake", func() bool {
+			_, now, err := jvm.Children(b.ctx, ids)
+			return err == nil && now.Cversion > stat.Cversion
+		})
 	})
 }
 

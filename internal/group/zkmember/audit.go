@@ -72,15 +72,17 @@ func (a *auditor) observe(p *plan, opts *Options) bool {
 	if p.revision == a.revision {
 		return false
 	}
-	a.revision, a.changed = p.revision, time.Now()
-	a.schedule(opts)
 	ids := make([]string, len(p.members))
 	for i, member := range p.members {
 		ids[i] = member.ID
 	}
-	if !slices.Equal(ids, a.members) {
+	// Every change but our own wake begins another spell. The last one may have ended
+	// well, with no audit since to see that.
+	if !slices.Equal(ids, a.members) || p.revision.topics != a.revision.topics || p.revision.topicCount != a.revision.topicCount {
 		a.members, a.wakes = ids, 0
 	}
+	a.revision, a.changed = p.revision, time.Now()
+	a.schedule(opts)
 	return true
 }
 
