@@ -193,3 +193,22 @@ func TestCancelledMatchingLeavesNobodyOut(t *testing.T) {
 		}
 	})
 }
+
+// A switch waits for every registration to go, so one that stayed would stop the group.
+func TestLeaveFinishesAWithdrawalThatFailed(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		a := w.join("a")
+		a.claim()
+		cutShort, cancel := context.WithCancel(t.Context())
+		cancel()
+		if err := a.Withdraw(cutShort); err == nil {
+			t.Fatal("the withdrawal did not fail")
+		}
+		w.check(a.Leave(t.Context()))
+		for _, node := range w.outsider().ExistsAll(t.Context(), []string{g.Member("a"), g.Owner(t0)}) {
+			if !errors.Is(node.Err, zksession.ErrNoNode) {
+				t.Errorf("a node of the member is left: %+v", node)
+			}
+		}
+	})
+}

@@ -18,7 +18,7 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 	first := m.sub.Streams == nil
 	m.sub, m.joined = sub, 0
 	if s := m.current(); s != nil {
-		s.registration, s.plan, s.takenSince = nil, nil, time.Time{}
+		s.registration, s.plan, s.takenSince = s.registration[:0], nil, time.Time{}
 	}
 	if !first {
 		return nil // the next round registers it
@@ -35,17 +35,13 @@ func (m *Member) Join(ctx context.Context, sub group.Subscription) error {
 }
 
 // Leave removes the registration and keeps the session, so that Join can follow.
-// Every claim must have been released. Out of the group, it does no I/O.
+// Every claim must have been released. Out of the group, it does no I/O, unless
+// a Withdraw has failed and left nodes behind.
 func (m *Member) Leave(ctx context.Context) error {
 	if s := m.current(); s != nil {
-		m.refresh(s)
-		if m.sub.Streams == nil {
-			return nil
-		}
-		if err := m.deregister(ctx, s); err != nil && !errors.Is(err, zksession.ErrEnded) {
+		if err := m.stayOut(ctx, s); err != nil {
 			return err
 		}
-		s.registration, s.registered, s.plan = nil, false, nil
 	}
 	m.sub = group.Subscription{}
 	m.forgetGroup()
@@ -55,7 +51,7 @@ func (m *Member) Leave(ctx context.Context) error {
 // Withdraw loses and frees every claim, and then removes the registration, so
 // that a peer which hears of it finds the partitions free. The member stays out
 // of the group, with a pending and empty target, until the next Join. After an
-// error the next Reconcile finishes the job.
+// error the next Reconcile or Leave finishes the job.
 func (m *Member) Withdraw(ctx context.Context) error {
 	m.sub = group.Subscription{}
 	m.forgetGroup()
@@ -70,7 +66,7 @@ func (m *Member) Withdraw(ctx context.Context) error {
 	return m.stayOut(ctx, s)
 }
 
-// stayOut removes whatever a member that is not in the group still has in it.
+// stayOut removes whatever the member still has in the group.
 func (m *Member) stayOut(ctx context.Context, s *session) error {
 	m.refresh(s)
 	if s.registration == nil && !s.registered && len(s.leftovers) == 0 {
@@ -151,7 +147,7 @@ func (m *Member) register(ctx context.Context, s *session) (bool, error) {
 			err = m.create(ctx, s, path)
 		case node.Stat.EphemeralOwner != s.zk.ID():
 			return false, m.taken(s, node.Stat.EphemeralOwner)
-		case s.registration == nil || !bytes.Equal(node.Data, s.registration):
+		case len(s.registration) == 0 || !bytes.Equal(node.Data, s.registration):
 			err = m.reregister(ctx, s)
 		default:
 			if m.joined == 0 || node.Stat.Czxid < m.joined { // lower if ZooKeeper lost its data

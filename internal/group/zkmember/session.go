@@ -23,7 +23,7 @@ type session struct {
 	claims map[string]*group.Claim // by owner path, while the node is untouched
 
 	// Only the connector's loop touches the rest.
-	registration []byte           // what our ids node should hold; nil before it is written
+	registration []byte           // what our ids node should hold; nil before it is written, empty once it is out of date
 	registered   bool             // that node was seen, and not missed since
 	takenSince   time.Time        // when another session was first seen to hold our id
 	pausedAt     time.Time        // when pauseForDeleter last ended
