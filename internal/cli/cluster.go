@@ -14,6 +14,7 @@ import (
 
 	"github.com/zkconsumer/zkconsumer/internal/admin/topicadmin"
 	"github.com/zkconsumer/zkconsumer/internal/config"
+	"github.com/zkconsumer/zkconsumer/internal/config/standalone"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/broker"
 	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/internal/zookeeper/zksession"
@@ -201,9 +202,13 @@ func (f *clusterFlags) connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := dial(ctx, s, f.bootstrap)
+	c, err := dial(ctx, s)
 	if err != nil || c.zk == nil {
 		return c, err
+	}
+	if f.bootstrap != "" {
+		c.brokers.Close()
+		c.brokers = broker.NewCluster(s.Broker(nil), broker.Seeds(splitList(f.bootstrap)...))
 	}
 	if err := f.requireOneCluster(ctx, c); err != nil {
 		c.close()
@@ -238,21 +243,12 @@ func (f *clusterFlags) requireOneCluster(ctx context.Context, c *connection) err
 	return nil
 }
 
-func dial(ctx context.Context, s *config.Settings, bootstrap string) (c *connection, err error) {
-	c = &connection{settings: s}
-	if s.KafkaMembership {
-		c.brokers = s.Cluster(nil, nil)
-		return c, nil
-	}
-	if c.zk, err = zksession.Dial(ctx, s.ZooKeeper(nil)); err != nil {
+func dial(ctx context.Context, s *config.Settings) (*connection, error) {
+	c, err := standalone.Connect(ctx, s, nil)
+	if err != nil {
 		return nil, err
 	}
-	if bootstrap != "" {
-		c.brokers = broker.NewCluster(s.Broker(nil), broker.Seeds(splitList(bootstrap)...))
-	} else {
-		c.brokers = s.Cluster(nil, func(context.Context) (*zksession.Session, error) { return c.zk, nil })
-	}
-	return c, nil
+	return &connection{s, c.ZooKeeper, c.Brokers}, nil
 }
 
 func (c *connection) close() {

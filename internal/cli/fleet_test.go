@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/zkconsumer/zkconsumer/connector"
 	"github.com/zkconsumer/zkconsumer/connector/connectortest"
 	"github.com/zkconsumer/zkconsumer/internal/admin/exporter"
 	"github.com/zkconsumer/zkconsumer/internal/admin/fleet"
@@ -311,5 +312,45 @@ func TestASlowReadingMakesNoGroupLookOlder(t *testing.T) {
 		if Run(t.Context(), args, Env{Stdout: &out, Stderr: &out, Dial: delayed(c.Dial, time.Second)}) != 0 || !strings.Contains(out.String(), "1 keeping up") {
 			t.Error(out.String())
 		}
+	})
+}
+
+func TestAdviceFollowsACopyOfTheOffsets(t *testing.T) {
+	inVirtualTime(t, "1.1", func(t *testing.T, c virtual) {
+		want := func(line, part string) {
+			t.Helper()
+			if status, stdout, stderr := c.run(line + " --group g"); status != 0 || !strings.Contains(stdout, part) {
+				t.Errorf("%s: want %q, got %s%s", line, part, stdout, stderr)
+			}
+		}
+		const copyThem = "migrate copy-offsets --to kafka"
+		c.Produce("t", 0, "a", "b")
+		c.CreateTopic("gone", 1)
+		c.SetOffset("g", "gone", 0, 0)
+		c.DeleteTopic("gone")
+		c.SetOffset("g", "t", 0, 1)
+		time.Sleep(time.Hour)
+		want("inventory", copyThem)
+		want("migrate status", "1 in ZooKeeper, 0 in Kafka; 1 only in ZooKeeper;")
+		want(copyThem, "")
+		want("inventory", "start it with bootstrap.servers")
+		want("migrate status", "the stores agree")
+
+		// After a rollback the stores agree too, but Kafka's offsets are sealed.
+		member, err := connector.Create(t.Context(), c.Config("g"))
+		if err == nil {
+			defer member.Abort()
+			_, err = member.CreateMessageStreams(t.Context(), map[string]int{"t": 1})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.Switch("g")
+		c.Rollback("g")
+		member.Abort()
+		time.Sleep(time.Hour)
+		want("inventory", copyThem)
+		want(copyThem, "")
+		want("inventory", "start it with bootstrap.servers")
 	})
 }

@@ -126,7 +126,7 @@ func (m *member) pickGroup() {
 // join checks that there is a cluster, lets prepare look at it, and creates the
 // connector from cfg. Whatever it returns, the caller must call leave.
 func (m *member) join(ctx context.Context, cfg *connector.Config, prepare func(context.Context, *connection) error) error {
-	c, err := dial(ctx, &m.settings, "")
+	c, err := dial(ctx, &m.settings)
 	if err != nil {
 		return err
 	}

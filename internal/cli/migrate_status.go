@@ -49,9 +49,14 @@ operator, such as a JVM member in a switched group.`,
 
 func printMigration(w io.Writer, s migrate.Status) error {
 	yes := map[bool]string{true: "yes", false: "no"}
-	agreement := "the stores agree"
-	if s.Offsets.Differing > 0 {
-		agreement = fmt.Sprintf("%d differ", s.Offsets.Differing)
+	agreement := fmt.Sprintf("%d differ", s.Offsets.Differing)
+	switch o := s.Offsets; {
+	case o.Differing == 0:
+		agreement = "the stores agree"
+	case o.Kafka == 0:
+		agreement = fmt.Sprintf("%d only in ZooKeeper", o.Differing)
+	case o.ZooKeeper == 0:
+		agreement = fmt.Sprintf("%d only in Kafka", o.Differing)
 	}
 	var text bytes.Buffer
 	fmt.Fprintf(&text, "Group:    %s\nPhase:    %s\n", safe(string(s.Group)), s.Phase)

@@ -130,7 +130,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 
 // checkTopics finds before the first message what would hold up a later one.
 func (f *runFlags) checkTopics(ctx context.Context, m *member) error {
-	c, err := dial(ctx, &m.settings, "")
+	c, err := dial(ctx, &m.settings)
 	if err != nil {
 		return err
 	}

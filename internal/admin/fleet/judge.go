@@ -93,7 +93,7 @@ func (j *judgement) fill(ctx context.Context, s *Status) {
 		j.measure(ctx, s, &e, written)
 	}
 	s.Verdict, s.Reason = e.verdict(j.Thresholds)
-	s.Next = nextStep(s, j.report.index == nil || j.report.index.Coordinates)
+	s.Next = nextStep(s, j.report.index)
 	if g.Moved() {
 		s.Verdict, s.Reason, s.Next = Abandoned, g.ZooKeeper.Err.Error(), "none"
 	}
@@ -319,7 +319,10 @@ func (j *judgement) onlyMarkers(ctx context.Context, stretch gap) bool {
 	if !known {
 		messages, leader := 0, j.report.index.Meta.Leaders[stretch.TopicPartition].Addr
 		fetched, err := commitlog.Scan(ctx, j.src.Brokers, leader, stretch.TopicPartition, stretch.from, stretch.to, func(*records.Record) { messages++ })
-		empty = err == nil && fetched > 0 && messages == 0
+		if err != nil {
+			return false // and the next reading asks again
+		}
+		empty = fetched > 0 && messages == 0
 	}
 	if j.markers == nil {
 		j.markers = map[gap]bool{}

@@ -156,8 +156,9 @@ func storeOf(g *groupview.Group, offsets map[kafka.TopicPartition]groupview.Offs
 	return where(inZooKeeper, inKafka)
 }
 
-// nextStep says what would bring a group closer to needing no ZooKeeper.
-func nextStep(s *Status, coordinates bool) string {
+// nextStep says what would bring a group closer to needing no ZooKeeper. The
+// index is nil if no broker could be asked.
+func nextStep(s *Status, index *groupview.Index) string {
 	g := s.Source
 	z, inKafka := &g.ZooKeeper, s.Store == string(groupview.Kafka)
 	jvm := 0
@@ -188,12 +189,21 @@ func nextStep(s *Status, coordinates bool) string {
 			return "delete its ZooKeeper nodes"
 		}
 		return "none"
-	case !coordinates:
+	case index != nil && !index.Coordinates:
 		return "upgrade the brokers to 0.9"
 	case len(z.Members) > 0:
 		return "migrate switch"
-	case inKafka:
+	case !g.Kafka.Sealed && (inKafka || copied(s, index)):
 		return "start it with bootstrap.servers"
 	}
 	return "migrate copy-offsets --to kafka"
+}
+
+// copied reports whether Kafka has every offset that counts, but for those of deleted topics.
+func copied(s *Status, index *groupview.Index) bool {
+	inKafka := s.Source.Kafka.Offsets
+	return index != nil && len(inKafka) > 0 && !slices.ContainsFunc(s.Offsets, func(o Offset) bool {
+		offset, found := inKafka[o.TopicPartition]
+		return (!found || offset != o.Value) && slices.Contains(index.Meta.Partitions[o.Topic], o.Partition)
+	})
 }

@@ -74,7 +74,10 @@ type InKafka struct {
 	// ProtocolType is "consumer" for a group that has had consumers under the
 	// coordinator. It is known only through an Index.
 	ProtocolType string
-	Err          error
+	// Sealed says that the group has no members in ZooKeeper, and that a rollback
+	// keeps members under the coordinator from its offsets.
+	Sealed bool
+	Err    error
 }
 
 // Exists reports whether the brokers hold anything of the group.

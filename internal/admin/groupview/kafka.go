@@ -146,6 +146,9 @@ func (src Source) readKafka(ctx context.Context, g *Group, x *Index) (err error)
 	} else {
 		k.Offsets, err = kafkaoffsets.Read(ctx, src.Brokers, g.ID, partitions)
 	}
+	if err == nil {
+		k.Sealed, err = src.sealed(ctx, g)
+	}
 	if err == nil && describe {
 		k.Description, err = kafkamember.Describe(ctx, src.Brokers, g.ID)
 	}
@@ -153,6 +156,21 @@ func (src Source) readKafka(ctx context.Context, g *Group, x *Index) (err error)
 		err = src.Brokers.OnCoordinator(ctx, g.ID, func(conn *broker.Conn) error { return describeModern(conn, g) })
 	}
 	return err
+}
+
+// sealed costs a request only for a stopped group that has come back from a switch.
+func (src Source) sealed(ctx context.Context, g *Group) (bool, error) {
+	z := &g.ZooKeeper
+	if z.Marker.Storage == "" || z.Marker.Phase != znodes.InZooKeeper || len(z.Members) > 0 || len(g.Kafka.Offsets) == 0 {
+		return false, nil
+	}
+	entries, err := kafkaoffsets.Inspect(ctx, src.Brokers, g.ID, kafka.Sorted(g.Kafka.Offsets))
+	for _, entry := range entries {
+		if entry.Metadata == kafkaoffsets.Seal {
+			return true, err
+		}
+	}
+	return false, err
 }
 
 // describeModern asks about a group of Kafka 4's own protocol, which the usual
