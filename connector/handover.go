@@ -91,7 +91,11 @@ func (l *loop) drain(ctx context.Context, partitions []*owned) {
 	}
 }
 
-// dropLost forgets claims that have already ended, with no wait and no commit.
+// lastCommitWait is how long the release of lost claims waits for a commit that is on
+// its way. Kafka cannot refuse that commit, so it should not land after a successor's.
+const lastCommitWait = time.Second
+
+// dropLost forgets claims that have already ended. It waits for no message, and commits nothing.
 func (l *loop) dropLost(lost []*group.Claim) error {
 	l.share(func(s *sharedState) { s.opened, s.settled = false, false })
 	partitions := l.owned.of(lost)
@@ -99,6 +103,9 @@ func (l *loop) dropLost(lost []*group.Claim) error {
 		o.Freeze()
 	}
 	l.announceLost(partitions)
+	ctx, cancel := context.WithTimeout(l.running, lastCommitWait)
+	defer cancel()
+	l.committer.await(ctx)
 	return l.release(lost)
 }
 

@@ -261,6 +261,24 @@ func TestHandlerThatDoesNotReturn(t *testing.T) {
 	}
 }
 
+func TestStuckHandlerIsListedForEveryPartitionThatWaits(t *testing.T) {
+	for _, workers := range []int{1, 2, 8} {
+		t.Run(fmt.Sprint(workers, " workers"), func(t *testing.T) {
+			simulate(t, 3, func(t *testing.T, r *rig) {
+				r.fill(30, 0)
+				p := r.each(r.config(), runner.Options{Workers: workers}, func(ctx context.Context, _ stream.Message) error {
+					<-ctx.Done()
+					return nil
+				})
+				time.Sleep(14 * time.Second)
+				if problems := p.Status().Problems; len(problems) != 1 || len(problems[0].Partitions) != 3 {
+					t.Errorf("the problems are %#v", problems)
+				}
+			})
+		})
+	}
+}
+
 func TestNoCallBeginsWhileAnotherMemberMayOwnThePartition(t *testing.T) {
 	simulate(t, 1, func(t *testing.T, r *rig) {
 		r.fill(400, 1)

@@ -94,21 +94,37 @@ func (s *schedule) problems() (found []connector.Problem) {
 	for _, p := range oldest {
 		found = append(found, p)
 	}
-	var longest *job
-	for _, j := range s.current {
-		if j != nil && s.now.Sub(j.began) > patience && len(j.runs) > 0 && (longest == nil || j.began.Before(longest.began)) {
-			longest = j
-		}
-	}
-	if longest != nil {
-		m := &longest.runs[0].messages[0]
-		found = append(found, connector.Problem{Kind: connector.ProblemStuck, Partitions: partitionsOf(longest.runs), Since: longest.began,
-			Err: fmt.Errorf("the handler has not returned for %v from offset %d of %v", patience, m.Offset, m.TopicPartition())})
+	if p, ok := s.stuck(); ok {
+		found = append(found, p)
 	}
 	slices.SortFunc(found, func(a, b connector.Problem) int {
 		return cmp.Or(a.Since.Compare(b.Since), comparePartitions(a.Partitions[0], b.Partitions[0]))
 	})
 	return found
+}
+
+// stuck names the oldest call that is overdue, with the partitions of all that are.
+// If no other worker is left, every partition waits for them.
+func (s *schedule) stuck() (connector.Problem, bool) {
+	var overdue []*job
+	var held []run
+	for _, j := range s.current {
+		if j != nil && s.now.Sub(j.began) > patience && len(j.runs) > 0 {
+			overdue, held = append(overdue, j), append(held, j.runs...)
+		}
+	}
+	if len(overdue) == 0 {
+		return connector.Problem{}, false
+	}
+	for _, p := range s.partitions {
+		if len(overdue) == len(s.current) && !p.dropped {
+			held = append(held, run{partition: p})
+		}
+	}
+	longest := slices.MinFunc(overdue, func(a, b *job) int { return a.began.Compare(b.began) })
+	m := &longest.runs[0].messages[0]
+	return connector.Problem{Kind: connector.ProblemStuck, Partitions: partitionsOf(held), Since: longest.began,
+		Err: fmt.Errorf("the handler has not returned for %v from offset %d of %v", patience, m.Offset, m.TopicPartition())}, true
 }
 
 func partitionsOf(runs []run) (names []stream.TopicPartition) {

@@ -46,7 +46,7 @@ func (p *partition) checkCalls(o *ownership) {
 	for e := range maps.Values(latest) {
 		due = max(due, e.Offset+1)
 	}
-	if o.left < due && len(jumps) == 0 && p.endedCleanly(o) {
+	if o.left < due && len(jumps) == 0 && !p.forgotten(o) && p.endedCleanly(o) {
 		p.violate(UncleanHandover, "%s had handled %d, but left %d stored at %s", member, due-1, o.left, o.end.At.Format(clock))
 	}
 }

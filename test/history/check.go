@@ -136,7 +136,7 @@ func (p *partition) owed(m Message) bool {
 func (p *partition) checkLedger() {
 	var owner *tenure
 	// floor is what an owner must not go below: the stored offset, unless a write
-	// that no fence can stop has raised that.
+	// that no fence can stop has raised that. Writing the same again changes nothing.
 	stored, floor, covered := int64(noOffset), int64(noOffset), p.history.First[p.id]
 	for _, e := range p.ledger {
 		switch e.Kind {
@@ -152,6 +152,7 @@ func (p *partition) checkLedger() {
 		case Commit:
 			p.report.Commits++
 			p.checkCovered(covered, e)
+			restated := e.Offset == stored
 			stored, covered = e.Offset, max(covered, e.Offset)
 			if e.Late || p.history.Peers[e.Member] {
 				if floor = min(floor, stored); owner != nil && owner.claim.Member == e.Member {
@@ -169,7 +170,10 @@ func (p *partition) checkLedger() {
 			if e.Offset < floor && !p.rewound(owner, e.Offset) && !restarted {
 				p.violate(Rewind, "%s stored %d over %d at %s", e.Member, e.Offset, floor, e.At.Format(clock))
 			}
-			if floor = stored; owner != nil {
+			if !restated {
+				floor = stored
+			}
+			if owner != nil {
 				owner.final = stored
 			}
 		case Forget:

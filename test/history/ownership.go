@@ -114,9 +114,14 @@ func (p *partition) checkHandover(o *ownership) {
 	}
 	last := o.steps[len(o.steps)-1]
 	stored := o.left == next(last) || o.left > next(last) && last.Kind == Took
-	if !stored && !p.resetTo(o.tenure, o.left) {
+	if !stored && !p.forgotten(o) && !p.resetTo(o.tenure, o.left) {
 		p.violate(UncleanHandover, "%s was at %d, but left %d stored at %s", o.claim.Member, next(last), o.left, o.end.At.Format(clock))
 	}
+}
+
+// forgotten reports whether the servers have deleted the offset that an ownership stored.
+func (p *partition) forgotten(o *ownership) bool {
+	return o.left == noOffset && slices.ContainsFunc(p.storedBetween(o.claim.At, o.ended.At), func(offset int64) bool { return offset != noOffset })
 }
 
 // endedCleanly reports an orderly release, of which the application had no warning.

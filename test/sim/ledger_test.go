@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
@@ -21,6 +22,7 @@ type ledger struct {
 	*record
 	storage  znodes.Storage
 	phase    znodes.Phase
+	phaseAt  time.Time
 	protocol string // of the coordinator's last generation
 
 	names                map[int64]string // members, by session
@@ -81,7 +83,7 @@ func (l *ledger) znodeChanged(c fakezk.Change) {
 		}
 	}
 	if marker, err := znodes.DecodeMarker(c.Data); c.Path == groupID.Marker() && err == nil && marker.Phase != l.phase {
-		l.phase = marker.Phase
+		l.phase, l.phaseAt = marker.Phase, time.Now()
 		l.notes = append(l.notes, note{at: l.stamp(), text: "the phase is " + string(l.phase), fault: true})
 		l.counts["phases "+string(l.phase)]++
 		l.updateAll()
@@ -145,6 +147,9 @@ const cooperative = "cooperative-sticky"
 func (l *ledger) checkLeaving(member string, revoked []kafka.TopicPartition) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if time.Since(l.phaseAt) < sessionTimeout {
+		return // it may have begun to hand over for a move that was then called off
+	}
 	for _, tp := range revoked {
 		if h := l.holders[tp.Partition]; l.protocol == cooperative && l.phase == znodes.InKafka && h != nil && h.ClientID == member && !h.leaving && h.gone == "" {
 			l.fail(fmt.Sprintf("%s gives up partition %d, which stays with it", member, tp.Partition))

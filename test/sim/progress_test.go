@@ -94,11 +94,26 @@ func (w *world) checkStalls() {
 		case w.listed(p):
 			w.count("stalls found listed")
 			w.lastListed[p] = time.Now()
-		case stalled > stallBound && time.Since(w.lastListed[p]) > resumption:
+		case stalled > stallBound && time.Since(w.lastListed[p]) > w.grace(p):
 			w.noteStatus()
 			w.failf("partition %d stands still since %s, and Status.Problems does not say so", p, since.Format(clock))
 		}
 	}
+}
+
+// grace is how long p may stand still once its problem has gone. If its holder has
+// been handed another message since, what holds p up now is new trouble, such as a
+// reader that waits in a commit.
+func (w *world) grace(p int32) time.Duration {
+	for _, m := range w.members {
+		held := m.status().Partitions
+		if slices.ContainsFunc(held, func(s connector.PartitionStatus) bool { return s.Partition == p }) &&
+			slices.ContainsFunc(held, func(s connector.PartitionStatus) bool { return w.flowedAfter(s.Partition, w.lastListed[p].Add(-resumption)) }) &&
+			w.lastListed[p].After(w.stalledSince(p)) {
+			return stallBound
+		}
+	}
+	return resumption
 }
 
 func (w *world) listed(p int32) bool {

@@ -154,6 +154,11 @@ func (r *record) stalledSince(p int32) (since time.Time) {
 	return since
 }
 
+func (r *record) flowedAfter(p int32, at time.Time) (flowed bool) {
+	r.locked(func() { flowed = r.flowed[p].After(at) })
+	return flowed
+}
+
 // extend makes a span of a member's last at least until a time.
 func (r *record) extend(spans map[string]time.Time, member string, until time.Time) {
 	r.locked(func() {

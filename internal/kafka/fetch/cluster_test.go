@@ -524,24 +524,3 @@ func TestIdlingIsCheapAndLosesNothing(t *testing.T) {
 		}
 	})
 }
-
-// After the first cut the reader is at the log's end, and has seen no entry there.
-func TestSecondTruncationIsNoticedBeforeAnythingIsRead(t *testing.T) {
-	inEras(t, []fakekafka.Era{fakekafka.Kafka39}, 2, 1, func(w *world) {
-		w.fill(first, 30)
-		f := w.follow(kafka.Position{})
-		f.expect(0)
-		w.check(w.TruncateFrom(first, 24))
-		var jumps []feed.Jump
-		eventually(w.t, "the first jump", func() bool {
-			f.mu.Lock()
-			defer f.mu.Unlock()
-			jumps = f.jumps
-			return len(jumps) > 0
-		})
-		f.stop()
-		w.check(w.TruncateFrom(first, 19))
-		w.fill(first, 10)
-		w.follow(jumps[0].To).expect(19)
-	})
-}

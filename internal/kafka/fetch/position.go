@@ -93,6 +93,8 @@ type position struct {
 	searching bool
 	audit     kafka.Landmark
 	auditAt   time.Time
+	// newer keeps the landmark while that of an audit which has not passed takes its place.
+	newer kafka.Landmark
 
 	refusal refusal
 }
@@ -184,6 +186,9 @@ func (s *scheduler) checked(req *request, p *partition, pr *partitionRequest, c 
 			p.audit = kafka.Landmark{}
 			return true
 		}
+		if s.checkNewer(p) {
+			return false
+		}
 		p.doubt, p.justChecked, p.starved = false, true, false
 		if p.newLife = false; p.landmark.TopicIsNewer || p.landmark.TopicID != p.route.topicID {
 			s.setLandmark(p, p.landmark)
@@ -218,8 +223,19 @@ func (s *scheduler) checked(req *request, p *partition, pr *partitionRequest, c 
 // since its landmark is in doubt too.
 func (p *partition) fallBack(pr *partitionRequest) {
 	if p.doubt, p.epochFailed = true, true; pr.purpose == auditing {
-		p.landmark, p.audit, p.epochFrom = p.audit, kafka.Landmark{}, -1
+		p.newer, p.landmark, p.audit, p.epochFrom = p.landmark, p.audit, kafka.Landmark{}, -1
 	}
+}
+
+// checkNewer ends an audit that has shown no other log after all, and reports whether
+// there was one. The log may still have been cut between the two landmarks.
+func (s *scheduler) checkNewer(p *partition) bool {
+	if !p.newer.HasEntry {
+		return false
+	}
+	p.landmark, p.newer, p.doubt, p.beyond, p.refusal = p.newer, kafka.Landmark{}, true, false, refusal{}
+	s.goFirst(p)
+	return true
 }
 
 // reachedLandmark is for a log that has the landmark's offset, since the next one
@@ -243,6 +259,9 @@ func (s *scheduler) reachedLandmark(p *partition) {
 func (s *scheduler) entryUnknown(p *partition) {
 	if p.newLife || p.replaced {
 		s.logReplaced(p)
+		return
+	}
+	if s.checkNewer(p) {
 		return
 	}
 	p.doubt, p.beyond, p.audit, p.trail, p.refusal = false, false, kafka.Landmark{}, nil, refusal{}

@@ -69,15 +69,17 @@ var (
 // troubleOf returns what keeps p from being fetched, or slows it down.
 func (s *scheduler) troubleOf(p *partition) (trouble, problem.Kind) {
 	f := p.fetcher
-	silent := f != nil && !f.silentSince.IsZero()
+	silent := f != nil && !f.silentSince.IsZero() && (!f.quota.remembers(s.now) || f.version >= versionClientWaits)
 	switch {
+	case p.trouble.err != nil && silent:
+		return trouble{p.trouble.key, p.trouble.since, nil}, problem.Fetch
 	case p.trouble.err != nil:
 		return p.trouble, problem.Fetch
 	case f == nil:
 		return trouble{"leaders", p.since, errNoMetadata}, problem.Fetch
 	case p.state == seeking || p.state == bounding:
 		return trouble{f.node.Addr, p.since, errNoBounds}, problem.Fetch
-	case silent && (!f.quota.remembers(s.now) || f.version >= versionClientWaits):
+	case silent:
 		return trouble{f.node.Addr, f.silentSince, nil}, problem.Fetch
 	default:
 		return trouble{"quota/" + f.node.Addr, f.quota.since, nil}, problem.Throttled
@@ -96,6 +98,9 @@ func (s *scheduler) report(troubled []*partition) {
 		t, kind := s.troubleOf(p)
 		if kind == problem.Fetch && s.now.Sub(t.since) < reportAfter && (t.err == nil || !broker.Fatal(t.err)) {
 			continue
+		}
+		if t.err != nil { // it lasts until the partition is served, whatever it waits for next
+			p.trouble = t
 		}
 		listed, found := problems[t.key]
 		switch {
