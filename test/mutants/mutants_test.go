@@ -129,6 +129,7 @@ var logs = slices.Concat(
 	in(fetch+"/leaders.go", fetch,
 		edit{"a new leader's log is not checked", "s.now, p.landmark.HasEntry, false", "s.now, false, false"}),
 	in(fetch+"/position.go", fetch,
+		edit{"an audit that tells nothing ends all doubt", "if !p.newer.HasEntry {", "if !p.newer.HasEntry || true {"},
 		edit{"a replaced log is not reported", "Landmark: l}, Replaced: how}", "Landmark: l}, Replaced: errors.Unwrap(how)}"}),
 )
 

@@ -72,7 +72,7 @@ func (n *Znodes) Path(p string) string { return path.Join("/", n.chroot, p) }
 
 // retry repeats op for a while as long as the connection is what fails.
 func retry(p string, op func() error) error {
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(50 * time.Millisecond) {
 		err := op()
 		if err == nil {
 			return nil
