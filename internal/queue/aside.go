@@ -11,8 +11,15 @@ import (
 // count against the stream's room. When other partitions need that room, the
 // chunks are dropped and the partition is not fetched until it goes on.
 
-// keepAside is how long chunks that are set aside may keep others waiting.
-const keepAside = 100 * time.Millisecond
+const (
+	// keepAside is how long chunks that are set aside may keep others waiting.
+	keepAside = 100 * time.Millisecond
+	// maxOpenAside bounds what the half-read chunks among them hold beyond their own
+	// bytes. The room does not count that, and a small chunk can hold megabytes.
+	maxOpenAside = 8 << 20
+	// windowBytes is about the size of a cursor's records.
+	windowBytes = window * 128
+)
 
 func (p *Partition) heldBack() bool {
 	return p.paused || p.segment.unfinished() >= p.queue.maxUnacked
@@ -25,6 +32,10 @@ func (s *sink) setAside(it item) {
 	}
 	s.aside = append(s.aside, it)
 	s.queue.budget.Add(-it.cost())
+	if it.cursor != nil {
+		s.openAside = windowBytes + it.cursor.inflated
+		s.queue.openAside += s.openAside
+	}
 }
 
 // setCursorAside leaves the chunk that is being read, to go on in it later.
@@ -32,6 +43,13 @@ func (q *Queue) setCursorAside() {
 	q.count()
 	saved := q.cursor
 	q.cursor = cursor{}
+	if q.openAside+windowBytes+saved.inflated > maxOpenAside {
+		for s := range q.aside {
+			if s.openAside > 0 {
+				s.segment.partition.closeSink()
+			}
+		}
+	}
 	saved.sink.setAside(item{sink: saved.sink, chunk: saved.chunk, cursor: &saved})
 }
 
@@ -40,8 +58,7 @@ func (s *sink) bringBack() {
 	q := s.queue
 	if len(s.aside) > 0 {
 		q.items = slices.Insert(q.items, q.first, s.aside...)
-		s.aside = nil
-		delete(q.aside, s)
+		s.clearAside()
 	}
 	if q.busy {
 		q.signal()
@@ -52,7 +69,12 @@ func (s *sink) dropAside() {
 	for _, it := range s.aside {
 		s.queue.budget.Add(it.cost())
 	}
-	s.aside = nil
+	s.clearAside()
+}
+
+func (s *sink) clearAside() {
+	s.queue.openAside -= s.openAside
+	s.aside, s.openAside = nil, 0
 	delete(s.queue.aside, s)
 }
 

@@ -15,13 +15,14 @@ const window = 256
 // cursor is the reader's place in the chunk that it is reading. While the
 // queue is busy, reader and records belong to the busy call.
 type cursor struct {
-	sink    *sink // nil between chunks
-	chunk   feed.Chunk
-	reader  records.Reader
-	records []records.Record
-	pos     int // records[pos:end] are verified and not handed out
-	end     int
-	counted int // records[:counted] went to OnDelivered
+	sink     *sink // nil between chunks
+	chunk    feed.Chunk
+	reader   records.Reader
+	records  []records.Record
+	pos      int // records[pos:end] are verified and not handed out
+	end      int
+	counted  int // records[:counted] went to OnDelivered
+	inflated int // the bytes that were last decompressed, which records may point into
 	// What follows records: the chunk's end, a failure, or else more messages.
 	last    bool
 	failure *MessageError
@@ -93,7 +94,9 @@ func (q *Queue) decode() {
 	}
 	q.mu.Lock()
 	q.busy = false
-	q.opened += int64(c.reader.Inflated())
+	if inflated := c.reader.Inflated(); inflated > 0 {
+		q.opened, c.inflated = q.opened+int64(inflated), inflated
+	}
 	c.end, c.last = n, errors.Is(err, io.EOF)
 	if err != nil && !c.last {
 		c.failure = c.sink.failure(c.reader.Offset(), err)
@@ -146,7 +149,7 @@ func (q *Queue) dropCursor() {
 	clear(c.records[:c.end])
 	c.reader.Reset(feed.Chunk{})
 	c.sink, c.chunk, c.last, c.failure = nil, feed.Chunk{}, false, nil
-	c.pos, c.end, c.counted = 0, 0, 0
+	c.pos, c.end, c.counted, c.inflated = 0, 0, 0, 0
 }
 
 // fail returns the failure at the cursor and holds up its partition.

@@ -101,6 +101,7 @@ type Queue struct {
 	items      []item // items[first:] are queued
 	first      int
 	aside      map[*sink]time.Time // the sinks that have items set aside, and since when
+	openAside  int                 // the sum of theirs
 	cursor     cursor
 	opened     int64 // bytes that the cursor has opened or decompressed, ever
 	leaseCache group.LeaseCache

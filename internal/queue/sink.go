@@ -20,6 +20,7 @@ type sink struct {
 	// The queue's mutex guards these.
 	outstanding int // items queued, set aside or being read
 	aside       []item
+	openAside   int // what the half-read chunk among them holds, if there is one
 }
 
 func (s *sink) live() bool { return !s.closed.Load() && !s.claim.Lost() }
