@@ -115,7 +115,7 @@ func (q *Queue) Commit(ctx context.Context) (map[kafka.TopicPartition]int64, err
 // limit keeps an offset from passing a message that no commit may declare done.
 func (s *Segment) limit(offset int64) int64 {
 	if s.unfinished() > 0 && (s.partition.frozen || s.partition.queue.opts.Mode == AckManual) {
-		return min(offset, s.done())
+		return min(offset, max(s.done(), s.sent))
 	}
 	return offset
 }
@@ -138,7 +138,11 @@ func (c CommitPoint) Resolve() (CommitPoint, error) {
 	if s.last > 0 && c.Offset == s.last {
 		c.Offset = s.next // only offsets without a message lie between
 	}
-	return CommitPoint{s, s.limit(c.Offset)}, nil
+	offset := s.limit(c.Offset)
+	if offset <= s.last && q.opts.Mode != AckManual {
+		s.sent = max(s.sent, offset)
+	}
+	return CommitPoint{s, offset}, nil
 }
 
 // Position returns the offset with what is known of the log that it lies in.

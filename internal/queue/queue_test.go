@@ -178,3 +178,16 @@ func TestRandomUseKeepsOrderDoneOffsetsAndRoom(t *testing.T) {
 		})
 	}
 }
+
+func TestFailedCommitIsNotTriedAgainWithALowerOffset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEndless(AckNext, 1)
+		m := e.read(t, 1)[0]
+		position := CommitPoint{m.segment, m.offset + 1}
+		first, _ := position.Resolve()
+		e.partitions[0].Freeze()
+		if second, err := position.Resolve(); err != nil || second != first || first != position {
+			t.Errorf("the tries write %d and %d (%v)", first.Offset, second.Offset, err)
+		}
+	})
+}

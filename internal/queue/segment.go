@@ -29,8 +29,11 @@ type Segment struct {
 	// declared is the offset after the last message that the application itself
 	// has called done, by an ack or a commit.
 	declared int64
-	inHand   bool // listed in the queue's inHand
-	retired  bool // nothing more can be finished
+	// sent is the highest offset that a commit has called done. One that failed may
+	// have been stored all the same, so its next try must not be lower.
+	sent    int64
+	inHand  bool // listed in the queue's inHand
+	retired bool // nothing more can be finished
 
 	// After a rewind, the messages below cut live on in successor.
 	successor *Segment
