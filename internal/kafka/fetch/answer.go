@@ -85,6 +85,8 @@ func (s *scheduler) offer(req *request, pr *partitionRequest, h *partitionHeader
 type content struct {
 	served int           // bytes
 	match  records.Match // with the landmark that was to be checked
+	// setStart, if the match is Unknown, is what records.UnbrokenSet says.
+	setStart int64
 	// below is how many bytes were whole entries below the position, and before
 	// the landmark of the last of them.
 	below  int
@@ -101,8 +103,14 @@ type content struct {
 // connections can do it side by side.
 func inspect(pr *partitionRequest, h *partitionHeader, data []byte) content {
 	c := content{served: len(data)}
+	if pr.purpose == preceding {
+		c.before = records.Describe(data)
+		return c
+	}
 	if pr.check.HasEntry {
-		c.match = records.Compare(pr.check, data)
+		if c.match = records.Compare(pr.check, data); c.match == records.Unknown {
+			c.setStart = records.UnbrokenSet(pr.check, data)
+		}
 		if c.match != records.Same || pr.purpose != checking || pr.offset >= pr.from {
 			c.cutOff = records.EntrySize(data)
 			return c
@@ -152,6 +160,10 @@ func (s *scheduler) accept(req *request, pr *partitionRequest, c content) {
 		s.deliver(p, pr, c)
 	case pr.purpose == sampling:
 		s.sampled(p, c)
+	case pr.purpose == preceding && c.before.HasEntry && c.before.Offset == pr.offset:
+		s.logReplaced(p)
+	case pr.purpose == preceding:
+		s.entryUnknown(p)
 	case pr.purpose == reading && c.err != nil:
 		s.damaged(p, c.err)
 	case p.offset >= p.end && (c.served == 0 || pr.purpose != reading):
@@ -287,6 +299,8 @@ func (s *scheduler) refused(p *partition, pr *partitionRequest, code kafka.Code)
 		s.goFirst(p)
 	case p.onFollower():
 		s.lose(p, err, s.now)
+	case pr.purpose == preceding && (failure != nil || code == kafka.OffsetOutOfRange):
+		s.entryUnknown(p)
 	case code == kafka.OffsetOutOfRange:
 		s.outOfRange(p, pr)
 	case failure == nil:

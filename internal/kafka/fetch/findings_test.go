@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
 )
 
@@ -98,4 +101,40 @@ func TestSecondTruncationIsNoticedBeforeAnythingIsRead(t *testing.T) {
 		w.fill(first, 10)
 		w.follow(jumps[0].To).expect(19)
 	})
+}
+
+// A smaller compressed set in the landmark's place is what compaction leaves, too.
+func TestSmallerSetIsToldFromACompactedOne(t *testing.T) {
+	for _, compacted := range []bool{false, true} {
+		t.Run(fmt.Sprint("compacted ", compacted), func(t *testing.T) {
+			inEras(t, []fakekafka.Era{fakekafka.Kafka08}, 1, 1, func(w *world) {
+				write := func(keys ...string) {
+					var set []records.Record
+					for _, key := range keys {
+						set = append(set, records.Record{Key: []byte(key), Value: []byte("a value for " + key)})
+					}
+					_, err := w.AppendBatch(first, recordstest.Snappy, set...)
+					w.check(err)
+				}
+				write("a")
+				write("b", "c", "d")
+				f := w.follow(kafka.Position{})
+				time.Sleep(time.Second)
+				at := f.stop()
+				if compacted {
+					write("b", "c")
+					w.check(w.Compact(first))
+				} else {
+					w.check(w.TruncateFrom(first, 1))
+					write("x", "y")
+					write("z")
+				}
+				f = w.follow(at)
+				time.Sleep(time.Minute)
+				if now := f.stop(); compacted && (len(f.jumps) > 0 || now.Offset != 6) || !compacted && (len(f.jumps) != 1 || len(f.ids) != 4) {
+					w.t.Errorf("from %d it read %d messages, up to %d, and jumped %+v", at.Offset, len(f.ids), now.Offset, f.jumps)
+				}
+			})
+		})
+	}
 }

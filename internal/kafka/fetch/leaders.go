@@ -113,7 +113,7 @@ func (s *scheduler) lose(p *partition, err error, since time.Time) {
 func (s *scheduler) place(p *partition, r route) {
 	p.newLife = p.offset > 0 && (p.newLife || p.otherTopic(r))
 	p.route, p.placedAt, p.doubt, p.beyond = r, s.now, p.landmark.HasEntry, false
-	p.epochInDoubt = p.landmark.HasEpoch && !p.landmark.HasEntry
+	p.epochInDoubt, p.setStart = p.landmark.HasEpoch && !p.landmark.HasEntry, 0
 	s.enter(p, locating)
 	s.setFetcher(p, s.fetcherFor(p.TopicPartition, r.leader))
 	switch {

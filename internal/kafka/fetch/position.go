@@ -54,12 +54,13 @@ const (
 type purpose uint8
 
 const (
-	reading  purpose = iota // for messages, from the position
-	checking                // for the landmark's entry, and messages if they follow it
-	auditing                // for the entry of an earlier landmark
-	reaching                // to see whether the log goes beyond the landmark
-	sampling                // for an entry to make a landmark of
-	probing                 // only to see whether the broker answers
+	reading   purpose = iota // for messages, from the position
+	checking                 // for the landmark's entry, and messages if they follow it
+	auditing                 // for the entry of an earlier landmark
+	reaching                 // to see whether the log goes beyond the landmark
+	preceding                // to see whether compaction has taken the offset before a set
+	sampling                 // for an entry to make a landmark of
+	probing                  // only to see whether the broker answers
 )
 
 // position is where a partition is, and in which log.
@@ -79,6 +80,9 @@ type position struct {
 	doubt, justChecked bool
 	// beyond says that the landmark lies at or above the high watermark.
 	beyond bool
+	// setStart, unless it is 0, is where a compressed set begins that has taken the
+	// landmark's place. If the offset before it is there, compaction did not do that.
+	setStart int64
 	// epochFailed says that the broker's word on the epoch is not enough.
 	epochFailed bool
 	// epochInDoubt is doubt for a landmark that has an epoch and no entry.
@@ -153,6 +157,8 @@ func (s *scheduler) prepare(p *partition, share int64) partitionRequest {
 	switch {
 	case p.beyond:
 		return partitionRequest{purpose: reaching, offset: l.Offset + 1, size: 1}
+	case p.setStart > 0:
+		return partitionRequest{purpose: preceding, offset: p.setStart - 1, size: s.opts.FetchSize}
 	case p.auditDue(s.now):
 		return partitionRequest{purpose: auditing, offset: p.audit.Offset, check: p.audit, size: int(p.audit.Size)}
 	case p.doubt && !p.trustsEpoch(), !p.justChecked && (small || s.gap(p, s.now.Add(p.fetcher.latency))):
@@ -200,8 +206,11 @@ func (s *scheduler) checked(req *request, p *partition, pr *partitionRequest, c 
 	switch {
 	case c.match == records.Same:
 		s.goBack(p, min(p.offset, p.landmark.Offset+1), p.landmark)
-	case c.match == records.Different:
+	case c.match == records.Different, c.match == records.Unknown && c.setStart == 0:
 		s.logReplaced(p)
+	case c.match == records.Unknown && c.setStart > 0:
+		p.setStart = c.setStart
+		s.goFirst(p)
 	case c.match == records.Unknown:
 		s.entryUnknown(p)
 	case c.served == 0 && p.end <= p.landmark.Offset:
@@ -257,7 +266,7 @@ func (s *scheduler) reachedLandmark(p *partition) {
 // entryUnknown is for a landmark whose entry has expired or been compacted away.
 // Other signs decide then.
 func (s *scheduler) entryUnknown(p *partition) {
-	if p.newLife || p.replaced {
+	if p.setStart = 0; p.newLife || p.replaced {
 		s.logReplaced(p)
 		return
 	}
@@ -339,7 +348,7 @@ func (s *scheduler) logReplaced(p *partition) {
 		s.lose(p, errors.New("the nearest replica has another log than the one that was read"), s.now)
 		return
 	}
-	p.replaced, p.searching, p.beyond, p.audit = true, true, false, kafka.Landmark{}
+	p.replaced, p.searching, p.beyond, p.audit, p.setStart = true, true, false, kafka.Landmark{}, 0
 	s.enter(p, seeking)
 }
 

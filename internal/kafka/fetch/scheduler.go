@@ -190,7 +190,7 @@ func (s *scheduler) tick() {
 		s.markLate(f)
 		s.touch(f)
 	}
-	if s.partitions.len()+s.fetchers.len() > 0 {
+	if s.partitions.len()+s.fetchers.len() > 0 || s.hadProblems {
 		s.remind(s.upkeepAt)
 	}
 }

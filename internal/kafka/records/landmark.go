@@ -133,3 +133,27 @@ func compareSet(want, got kafka.Landmark, data []byte) Match {
 		}
 	}
 }
+
+// UnbrokenSet returns the first offset of the compressed set at the start of data,
+// if that has the landmark's format, ends at its offset and lacks none; or else -1.
+// Compaction can have made such a set only by removing the offset before it.
+func UnbrokenSet(want kafka.Landmark, data []byte) int64 {
+	got := Describe(data)
+	if !got.HasEntry || got.Format != want.Format || got.Format == 2 || got.Offset != want.Offset || int(got.Size) > len(data) {
+		return -1
+	}
+	var reader Reader
+	reader.Reset(feed.Chunk{Data: data[:got.Size]})
+	var one [1]Record
+	for first, count := int64(-1), int64(0); ; {
+		n, err := reader.Read(one[:])
+		if count += int64(n); n > 0 && first < 0 {
+			first = one[0].Offset
+		}
+		if errors.Is(err, io.EOF) && first+count-1 == want.Offset {
+			return first
+		} else if err != nil || n == 0 {
+			return -1
+		}
+	}
+}
