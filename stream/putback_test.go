@@ -121,6 +121,11 @@ func TestLoopStopsAtOnce(t *testing.T) {
 				if last != 5 {
 					t.Errorf("delivery went on to offset %d", last)
 				}
+				if ctx.Err() != nil { // a turn with a cancelled context takes nothing
+					if m, err := r.Next(t.Context()); err != nil || m.Offset != 6 {
+						t.Errorf("the stream goes on at offset %d, %v", m.Offset, err)
+					}
+				}
 			})
 		})
 	}

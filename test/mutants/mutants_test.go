@@ -38,6 +38,7 @@ var leases = slices.Concat(
 	in(queue+"/read.go", stream,
 		edit{"a hand-out ignores the lease", " && q.cursor.sink.claim.Lease().Valid()", ""},
 		edit{"the fast path ignores the lease", " && q.leaseCache.Valid(c.sink.claim.Lease())", ""},
+		edit{"the fast path ignores a cancelled context", "err == nil && q.canFastPath()", "q.canFastPath()"},
 		edit{"the fast path ignores a lost claim", "q.canFastPath() && c.sink.live()", "q.canFastPath()"}),
 	in(zkmember+"/lease.go", sim,
 		edit{"an answered probe counts as a touch", "later(e.touched, handshake)", "later(c.sent, handshake)"}),
