@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,6 +94,11 @@ type encoder struct {
 	firstTime, maxTime int64
 	now                int64 // stands in for a missing timestamp
 
+	// origin is the encoded header for the ten offsets from decade on, which differ
+	// only in its last byte.
+	origin []byte
+	decade int64
+
 	squeezed bytes.Buffer
 	gzip     *gzip.Writer
 	lz4      *lz4.Writer
@@ -116,10 +122,13 @@ func (e *encoder) add(m *stream.Message, limit int) bool {
 	if e.count == 0 {
 		e.firstTime, e.maxTime = timestamp, timestamp
 	}
-	var room [24]byte
-	origin := strconv.AppendInt(append(room[:0], originPrefix...), m.Offset, 10)
+	if digit := m.Offset - e.decade; e.origin == nil || digit < 0 || digit > 9 {
+		var room [24]byte
+		e.decade = m.Offset - m.Offset%10
+		e.origin = appendField(appendText(e.origin[:0], originKey), strconv.AppendInt(append(room[:0], originPrefix...), e.decade, 10))
+	}
 	size := 1 + varintSize(timestamp-e.firstTime) + varintSize(int64(e.count)) + fieldSize(len(m.Key)) + fieldSize(len(m.Value)) +
-		varintSize(int64(len(m.Headers)+1)) + fieldSize(len(originKey)) + fieldSize(len(origin))
+		varintSize(int64(len(m.Headers)+1)) + len(e.origin)
 	for _, h := range m.Headers {
 		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
 	}
@@ -134,7 +143,9 @@ func (e *encoder) add(m *stream.Message, limit int) bool {
 	for _, h := range m.Headers {
 		b = appendField(appendText(b, h.Key), h.Value)
 	}
-	e.buf = appendField(appendText(b, originKey), origin)
+	b = append(b, e.origin...)
+	b[len(b)-1] = '0' + byte(m.Offset-e.decade)
+	e.buf = b
 	e.count++
 	e.maxTime = max(e.maxTime, timestamp)
 	return true
@@ -212,9 +223,5 @@ func appendText(b []byte, text string) []byte {
 func fieldSize(length int) int { return varintSize(int64(length)) + length }
 
 func varintSize(n int64) int {
-	size := 1
-	for u := uint64(n<<1) ^ uint64(n>>63); u >= 0x80; u >>= 7 {
-		size++
-	}
-	return size
+	return int(uint(bits.Len64(uint64(n<<1)^uint64(n>>63)|1))+6) / 7
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -23,8 +23,6 @@ const (
 	// message counts messageOverhead more than it holds.
 	maxInHand       = 8 << 20
 	messageOverhead = 160
-	// readBatch is how many messages are taken from a stream at a time.
-	readBatch = 2048
 )
 
 // member is a Mirror from joining its group until it leaves.
@@ -208,8 +206,8 @@ func (m *member) onError(err error) {
 
 // read deals a stream's messages to the writers.
 func (m *member) read(ctx context.Context, s *stream.KafkaStream) error {
-	for {
-		batch, err := s.NextBatch(ctx, readBatch)
+	for t := newTray(); ; {
+		batch, err := s.AppendBatch(ctx, t[:0], readBatch)
 		switch {
 		case errors.Is(err, stream.ErrClosed) || ctx.Err() != nil:
 			return nil //nolint:nilerr // the member is leaving
@@ -218,31 +216,16 @@ func (m *member) read(ctx context.Context, s *stream.KafkaStream) error {
 		case err != nil:
 			m.opts.Report(m.source.blame(err))
 		}
-		for received := time.Now(); len(batch) > 0; {
-			r := nextRun(batch)
-			batch, r.received = batch[len(r.messages):], received
+		runs := split(batch, t)
+		if slices.ContainsFunc(runs, func(r run) bool { return r.tray != nil }) {
+			t = newTray()
+		}
+		for _, r := range runs {
 			if err := m.deal(ctx, r); err != nil {
 				return err
 			}
 		}
 	}
-}
-
-// nextRun returns the messages at the start of batch that continue one another.
-func nextRun(batch []stream.Message) (r run) {
-	n := 0
-	for ; n < len(batch); n++ {
-		m := &batch[n]
-		if n > 0 && (m.Partition != batch[0].Partition || m.Topic != batch[0].Topic || m.Offset <= batch[n-1].Offset) {
-			break
-		}
-		r.weight += int64(messageOverhead + len(m.Key) + len(m.Value))
-		for _, h := range m.Headers {
-			r.weight += int64(len(h.Key) + len(h.Value))
-		}
-	}
-	r.messages, r.weight = batch[:n], min(r.weight, maxInHand)
-	return r
 }
 
 func (m *member) deal(ctx context.Context, r run) error {

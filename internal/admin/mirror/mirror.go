@@ -137,6 +137,8 @@ func (m *Mirror) config() (*connector.Config, error) {
 	props = props.With("auto.commit.interval.ms", "1000")
 	// A queue whose size is given does not grow, and the writers set the pace anyway.
 	props = props.With("queued.max.message.chunks", "3")
+	// A message is acked only after its last use.
+	props = props.With("message.buffers", "borrowed")
 	host, _ := os.Hostname()
 	id, _ := m.opts.Consumer.Get("consumer.id")
 	if m.source.settings.KafkaMembership {

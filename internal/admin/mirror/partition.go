@@ -3,6 +3,7 @@ package mirror
 import (
 	"errors"
 	"fmt"
+	"sort"
 	"sync/atomic"
 	"time"
 
@@ -22,14 +23,6 @@ const (
 // errStartOver makes a mirror leave its group, join again and resume from what
 // the target holds. That is the one remedy for all that is rare.
 var errStartOver = errors.New("going on from what the target holds")
-
-// run is messages of one partition, in order.
-type run struct {
-	partition *partition
-	messages  []stream.Message
-	received  time.Time
-	weight    int64 // of the budget
-}
 
 // partition is the state of copying during one claim. It does no I/O.
 type partition struct {
@@ -63,16 +56,15 @@ func (p *partition) settle() (freed int64) {
 	for len(p.runs) > 0 {
 		r := &p.runs[0]
 		if r.messages[0].Context().Err() == nil {
-			for len(r.messages) > 0 && r.messages[0].Offset < next {
-				_ = r.messages[0].Ack() // the next owner asks the target, not the group
-				r.messages = r.messages[1:]
-			}
-			if len(r.messages) > 0 {
+			n := sort.Search(len(r.messages), func(i int) bool { return r.messages[i].Offset >= next })
+			_ = stream.Ack(r.messages[:n]) // the next owner asks the target, not the group
+			if r.messages = r.messages[n:]; len(r.messages) > 0 {
 				break
 			}
 		}
 		freed += r.weight
-		*r, p.runs = run{}, p.runs[1:]
+		r.release()
+		p.runs = p.runs[1:]
 	}
 	return freed
 }

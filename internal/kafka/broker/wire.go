@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +25,9 @@ const (
 	// A quick one does not, because it may be one of a loop of refusals.
 	slowTransfer = 100 * time.Millisecond
 )
+
+// produceFrames has empty buffers, so that a writer does not allocate all that it sends.
+var produceFrames = sync.Pool{New: func() any { return new([]byte) }}
 
 var errNotKafka = errors.New("the answer is not in Kafka's protocol")
 
@@ -46,7 +50,14 @@ func exchange[R kmsg.Response](ctx context.Context, w *wire, req kmsg.Request) (
 // send returns the answer to req without its header.
 func (w *wire) send(ctx context.Context, req kmsg.Request) ([]byte, error) {
 	w.correlation++
-	frame := w.format.AppendRequest(make([]byte, 0, recordBytes(req)), req, w.correlation)
+	var room []byte
+	if size := recordBytes(req); size > 0 {
+		kept, _ := produceFrames.Get().(*[]byte)
+		defer produceFrames.Put(kept)
+		*kept = slices.Grow(*kept, size)
+		room = *kept
+	}
+	frame := w.format.AppendRequest(room, req, w.correlation)
 	if len(w.cluster.opts.ClientID) > math.MaxInt16 || len(frame) > math.MaxInt16 && w.versions.legacy() && !wellFormed(req) {
 		return nil, fmt.Errorf("%w: a name is longer than the protocol's %d bytes", errOptions, math.MaxInt16)
 	}
@@ -136,7 +147,7 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 
 func (w *wire) write(ctx context.Context, frame []byte) error {
 	began := time.Now()
-	for piece := range slices.Chunk(frame, pieceSize) {
+	for piece := range slices.Chunk(frame, 16*pieceSize) {
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
