@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,8 +33,20 @@ func mirror(ctx context.Context, r *rig) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
+	target, err := startTarget(ctx, realcluster.Kafka11)
+	if err != nil {
+		return nil, err
+	}
+	defer target.Close()
+	// A first copy by each does not count. A broker that has just started spends as
+	// much on compiling its code as on taking the messages.
+	for _, reader := range r.chosen(ours, jvm) {
+		if err := r.copy(ctx, reader, data, target, newTable("")); err != nil {
+			return nil, fmt.Errorf("%s: %w", reader, err)
+		}
+	}
 	t := newTable(data.describe() + ", copied to 1.1.1")
-	err = r.inTurn([]string{ours, jvm}, func(reader string) error { return r.copy(ctx, reader, data, t) })
+	err = r.inTurn([]string{ours, jvm}, func(reader string) error { return r.copy(ctx, reader, data, target, t) })
 	t.atLeast("rate over MirrorMaker's", t.ratio(rate, jvm), 3)
 	t.atMost(memory, t.median(ours, memory), 128)
 	return t, err
@@ -59,15 +72,15 @@ func (r *rig) mirrorCommand(ctx context.Context, reader string, data *topic, tar
 	return realcluster.Tool{Version: data.version, Class: "kafka.tools.MirrorMaker", Args: append(args, "--new.producer"), JVM: fairJVM}.Command(ctx)
 }
 
-// copy times a mirror from the target's first message to its last. Each run has a
-// new target, because a topic keeps its name there.
-func (r *rig) copy(ctx context.Context, reader string, data *topic, t *table) error {
-	target, err := startTarget(ctx, realcluster.Kafka11)
-	if err != nil {
+// copy times a mirror from the target's first message to its last, and then deletes
+// the copies.
+func (r *rig) copy(ctx context.Context, reader string, data *topic, target *realcluster.Cluster, t *table) error {
+	if err := target.CreateTopic(ctx, realcluster.Topic{Name: data.name, Partitions: data.partitions}); err != nil {
 		return err
 	}
-	defer target.Close()
-	if err := target.CreateTopic(ctx, realcluster.Topic{Name: data.name, Partitions: data.partitions}); err != nil {
+	syscall.Sync() // or the kernel would write the last run's log out during this one
+	before, err := brokersCPU(r.cluster, target)
+	if err != nil {
 		return err
 	}
 	cmd, err := r.mirrorCommand(ctx, reader, data, target)
@@ -84,13 +97,48 @@ func (r *rig) copy(ctx context.Context, reader string, data *topic, t *table) er
 	if p.stop(); err != nil {
 		return fmt.Errorf("%w\n%s", err, p.stderr.Bytes())
 	}
+	after, err := brokersCPU(r.cluster, target)
+	if err != nil {
+		return err
+	}
 	t.add(reader, rate, data.count()/elapsed.Seconds()/1e6)
 	t.add(reader, cpu, float64(p.totalCPU())/data.count())
+	t.add(reader, "brokers' "+cpu, float64(after-before)/data.count())
 	t.add(reader, memory, peak)
 	if reader == ours {
 		_, err = r.onBoth(ctx, target, "mirror", "verify", "--whitelist", data.name)
 	}
-	return err
+	return errors.Join(err, deleteTopic(ctx, target, data.name))
+}
+
+// brokersCPU is what the clusters' only brokers have used so far.
+func brokersCPU(source, target *realcluster.Cluster) (time.Duration, error) {
+	here, err1 := cpuOf(source.Brokers[0].Pid())
+	there, err2 := cpuOf(target.Brokers[0].Pid())
+	return here + there, errors.Join(err1, err2)
+}
+
+// deleteTopic returns when the topic is gone.
+func deleteTopic(ctx context.Context, c *realcluster.Cluster, name string) error {
+	conn, err := wire.Dial(ctx, c.Addrs()[0])
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var response kmsg.DeleteTopicsResponse
+	if err := conn.Ask(&kmsg.DeleteTopicsRequest{TopicNames: []string{name}, TimeoutMillis: 60_000}, &response); err != nil {
+		return err
+	}
+	if code := response.Topics[0].ErrorCode; code != 0 {
+		return fmt.Errorf("delete the topic %s: error code %d", name, code)
+	}
+	// The broker answers before the controller has tidied up.
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if found, _, err := c.Znodes().Conn.Exists(c.Znodes().Path("/admin/delete_topics/" + name)); err != nil || !found {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 func watchCopies(ctx context.Context, p *process, target *realcluster.Cluster, data *topic) (elapsed time.Duration, peak float64, err error) {

@@ -17,10 +17,12 @@ import (
 )
 
 const (
-	// pieceSize is how much is written at a time, and the least by which the
-	// buffer for an answer grows. It grows only as bytes arrive, so a server that
-	// is not Kafka cannot make us allocate whatever its first four bytes spell.
+	// pieceSize is the least by which the buffer for an answer grows. It grows only
+	// as bytes arrive, so a server that is not Kafka cannot make us allocate
+	// whatever its first four bytes spell.
 	pieceSize = 64 << 10
+	// writeSize is how much is written at a time. Each write may wake the broker.
+	writeSize = 1 << 20
 	// A transfer that has gone on for slowTransfer counts as work in progress.
 	// A quick one does not, because it may be one of a loop of refusals.
 	slowTransfer = 100 * time.Millisecond
@@ -147,7 +149,7 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 
 func (w *wire) write(ctx context.Context, frame []byte) error {
 	began := time.Now()
-	for piece := range slices.Chunk(frame, 16*pieceSize) {
+	for piece := range slices.Chunk(frame, writeSize) {
 		if _, err := w.Write(piece); err != nil {
 			return err
 		}
