@@ -120,6 +120,7 @@ func (f *moveFlags) patiently(ctx context.Context, try func() error) error {
 
 func (f *moveFlags) move(ctx context.Context, pair *mirror.Pair) error {
 	var moves []*mirror.Move
+	begun := false // by any plan, not only the last
 	failure := f.patiently(ctx, func() (err error) {
 		if f.wait && moves != nil { // this costs far less than a plan
 			if err := mirror.RequireStopped(ctx, moves); err != nil {
@@ -128,11 +129,12 @@ func (f *moveFlags) move(ctx context.Context, pair *mirror.Pair) error {
 		}
 		moves, err = pair.PlanMoves(ctx, f.req)
 		for i := 0; i < len(moves) && err == nil && !f.dryRun; i++ {
+			begun = begun || moves[i].Status == mirror.Planned
 			err = moves[i].Apply(ctx)
 		}
 		return err
 	})
-	if failure != nil && !slices.ContainsFunc(moves, func(m *mirror.Move) bool { return m.Status == mirror.Done || m.Status == mirror.Failed }) {
+	if failure != nil && !begun {
 		failure = fmt.Errorf("nothing was moved: %w", failure)
 	}
 	var notes []string

@@ -86,7 +86,17 @@ func TestCompactedTarget(t *testing.T) {
 	p.run(0, "mirror verify --whitelist "+topic, "4 messages are equal", "3 more only on the source")
 	rig.Check(t, p.source.Znodes().Put(fmt.Sprintf("/consumers/app-%s/offsets/%[1]s/0", topic), "4"))
 	p.run(0, "migrate move --group app-"+topic, " 0 4 3 moved")
-	p.run(0, "migrate move --back --group app-"+topic, " 0 3 3 moved")
+	p.run(0, "migrate move --back --group app-"+topic, " 0 3 3 moved", "a running mirror reports")
+
+	// Another client reads on at the target, which the group has left.
+	commit := kmsg.NewPtrOffsetCommitRequest()
+	commit.Group, commit.Topics = "app-"+topic, []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 5, LeaderEpoch: -1}}}}
+	committed, err := commit.RequestWith(t.Context(), p.client())
+	rig.Check(t, err)
+	rig.Check(t, kerr.ErrorForCode(committed.Topics[0].Partitions[0].ErrorCode))
+	p.run(0, "migrate move --back --dry-run --group app-"+topic, "a client has read on at the target")
+	p.run(0, "migrate move --allow-rewind --group app-"+topic, " 0 3 3 moved")
+	p.run(1, "migrate move --back --group zkconsumer-moved-app-"+topic, "has no offsets to move")
 }
 
 func TestRefusedMessage(t *testing.T) {

@@ -118,6 +118,10 @@ func (m *member) work(ctx context.Context) (err error) {
 	for _, s := range streams {
 		start(func(ctx context.Context) error { return m.read(ctx, s) })
 	}
+	start(m.watchTarget)
+	for _, side := range []*cluster{m.source, m.target} {
+		workers.Go(func() { side.watchStragglers(working, m.opts.Report) })
+	}
 	if m.opts.UntilDrained {
 		workers.Go(func() { m.end(m.awaitDrained(working)) })
 	}

@@ -76,11 +76,14 @@ func (p *Pair) tag() string {
 	return fmt.Sprintf("mirror-%08x", crc32.ChecksumIEEE([]byte(p.targetID)))
 }
 
+// mirrorsGroup returns the name of the mirrors' group, given group.id or "".
+func (p *Pair) mirrorsGroup(id string) string { return cmp.Or(id, "zkconsumer-"+p.tag()) }
+
 // NewMirror does no I/O.
 func (p *Pair) NewMirror(opts Options) *Mirror {
 	group, _ := opts.Consumer.Get("group.id")
 	return &Mirror{
-		Pair: p, opts: opts, group: cmp.Or(group, "zkconsumer-"+p.tag()), matched: map[string]int{},
+		Pair: p, opts: opts, group: p.mirrorsGroup(group), matched: map[string]int{},
 		board: problem.NewBoard(func(p problem.Problem) { opts.Report(p.Err) }),
 	}
 }

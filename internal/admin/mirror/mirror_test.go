@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -265,19 +266,21 @@ func TestMendsATargetThatLosesCopies(t *testing.T) {
 		"truncated": func(w *world) error { return w.target.TruncateFrom(orders0, 5) },
 		"deleted":   func(w *world) error { return w.target.DeleteTopic("orders") },
 	} {
-		t.Run(name, func(t *testing.T) {
-			fromOld(t, func(w *world) {
-				m := w.start(mirrorAll)
-				for range 2 {
-					w.fill(orders0, 5)
+		for more := range 2 {
+			t.Run(fmt.Sprint(name, ", and ", more, " more"), func(t *testing.T) {
+				fromOld(t, func(w *world) {
+					m := w.start(mirrorAll)
+					for range 2 {
+						w.fill(orders0, 5)
+						w.awaitCopied(orders0)
+					}
+					w.must(lose(w))
+					w.fill(orders0, more)
 					w.awaitCopied(orders0)
-				}
-				w.must(lose(w))
-				w.fill(orders0, 1)
-				w.awaitCopied(orders0)
-				m.awaitText("going on from what the target holds")
+					m.awaitText("going on from what the target holds")
+				})
 			})
-		})
+		}
 	}
 }
 
@@ -307,6 +310,43 @@ func TestReportsWhatRetentionTookFirst(t *testing.T) {
 		w.must(w.source.TruncateBefore(orders0, 5))
 		w.succeeds(drainAll, "offsets 2 to 4 of orders-0 left the source before they were copied")
 		w.wantOrigins(orders0, 0, 1, 5)
+	})
+}
+
+// A producer that is killed leaves a transaction open, and what others have
+// written since cannot be read until the broker ends it.
+func TestIsNotDoneWhileATransactionIsOpen(t *testing.T) {
+	inWorld(t, fakekafka.Kafka11, fakekafka.Kafka39, func(w *world) {
+		w.must(w.source.CreateTopic("orders", 1))
+		w.fill(orders0, 2)
+		commit, err := w.source.BeginTransaction(orders0)
+		w.must(err)
+		w.fill(orders0, 3)
+		drain := w.start(drainAll)
+		w.await("the first copies", func() bool { return len(w.origins(orders0)) == 2 })
+		w.fails(verifyAll, "from offset 2 on", "a transaction is still open")
+		drain.awaitText("Waiting for a transaction that is still open on the source, in orders-0")
+		verify := w.start(verifyAll)
+		time.Sleep(30 * time.Second)
+		w.must(commit())
+		drain.ends(0, "copied 5 messages")
+		verify.ends(0, "5 messages are equal")
+	})
+}
+
+// Runs of every length wait for the target, while the reader goes on.
+func TestKeepsWhatWaitsForTheTarget(t *testing.T) {
+	fromOld(t, func(w *world) {
+		w.succeeds(drainAll)
+		w.start(mirrorAll + " --producer-property max.request.size=30000")
+		for _, n := range []int{1, 1500, 4500} {
+			fault := w.target.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicas})
+			w.fill(orders0, n)
+			w.fill(orders1, n/2)
+			w.await("a refusal", func() bool { return fault.Hits() > 2 })
+			fault.Remove()
+		}
+		w.awaitCopied(orders0, orders1)
 	})
 }
 

@@ -111,7 +111,7 @@ func (p *Pair) readMoves(ctx context.Context, req MoveRequest) (moves []*Move, e
 		}
 	}
 	for _, group := range groups {
-		if req.Groups == nil && p.isMirrorGroup(ctx, group) {
+		if req.Groups == nil && (strings.HasPrefix(group, departurePrefix) || p.isMirrorGroup(ctx, group)) {
 			continue
 		}
 		m := &Move{Group: group, Status: Planned, Partitions: []Moved{}, Notes: []string{}, req: req}
@@ -127,6 +127,11 @@ func (p *Pair) readMoves(ctx context.Context, req MoveRequest) (moves []*Move, e
 			continue
 		} else if len(m.given) == 0 {
 			return nil, fmt.Errorf("the group '%s' has no offsets to move on the %s", group, from.name)
+		}
+		if len(m.from.inKafka) > 0 {
+			if offsets := from.readOn(ctx, group); len(offsets) > 0 {
+				m.notef("%v", from.errReadOn(offsets))
+			}
 		}
 		if m.to, err = to.readGroup(ctx, group); err != nil {
 			return nil, err
@@ -191,7 +196,7 @@ func (p *Pair) plan(ctx context.Context, m *Move, all map[kafka.TopicPartition]*
 	if err := m.from.requireStopped(ctx); err != nil || untranslated != nil {
 		return errors.Join(err, untranslated)
 	}
-	if m.to.fenced() { // its offsets there are out of date, and our members there only wait
+	if m.to.fenced() && !m.from.fenced() { // its offsets there are out of date, and our members there only wait
 		return nil
 	}
 	var ahead []kafka.TopicPartition
@@ -203,6 +208,11 @@ func (p *Pair) plan(ctx context.Context, m *Move, all map[kafka.TopicPartition]*
 		}
 	}
 	switch {
+	case m.to.fenced() && len(ahead) > 0 && !m.req.AllowRewind:
+		return fmt.Errorf("it has read further on the %s, in %s, and a move from there was cut short: finish that one or, if those offsets are out of date, add --allow-rewind",
+			m.to.name, kafka.Brief(ahead))
+	case m.to.fenced():
+		return nil
 	case len(ahead) > 0 && m.req.AllowRewind:
 	case arrived:
 		m.Status = DoneEarlier
@@ -213,19 +223,21 @@ func (p *Pair) plan(ctx context.Context, m *Move, all map[kafka.TopicPartition]*
 	return m.to.requireStopped(ctx)
 }
 
-// fillIn starts the partitions that have no offset on either side at their
-// beginning. Most clients would start at the end, and skip what came meanwhile.
+// fillIn starts the partitions in which the group has no offset at their beginning.
+// Most clients would start at the end, and skip what came meanwhile. An offset on
+// the other side counts only after an earlier move, for it may be a rehearsal's.
 func (m *Move) fillIn(all map[kafka.TopicPartition]*standing, present stream.Offsets) {
 	var filled []kafka.TopicPartition
 	topics := topicsIn(kafka.Sorted(m.given))
+	own := m.to.fenced() || m.from.fenced() && !m.req.AllowRewind
 	for _, tp := range kafka.Sorted(all) {
-		_, given := m.given[tp]
-		if _, there := present[tp]; given || there || !slices.Contains(topics, tp.Topic) {
-			continue
-		}
 		log := all[tp].bounds
 		if m.req.Back {
 			log = all[tp].source
+		}
+		_, given := m.given[tp]
+		if offset, there := present[tp]; given || there && (own || offset <= log.start) || !slices.Contains(topics, tp.Topic) {
+			continue
 		}
 		if m.new[tp] = log.start; log.start < log.end {
 			filled = append(filled, tp)
@@ -281,9 +293,7 @@ func (m *Move) Apply(ctx context.Context) error {
 	if err := m.arrive(ctx); err != nil {
 		return fmt.Errorf("the group '%s' has left the %s, so run the command again to finish its move: %w", m.Group, m.from.name, err)
 	}
-	if m.Status = Done; m.from.zk == nil || m.from.marker.Phase.Switched() {
-		m.notef("on the %s, only members that use this library are kept from reading; Kafka's coordinator would let another client join", m.from.name)
-	}
+	m.Status = Done
 	return nil
 }
 
@@ -305,6 +315,13 @@ func (m *Move) leave(ctx context.Context) error {
 	if err != nil && m.from.moved == nil {
 		err = errors.Join(err, now.lift(ctx))
 	}
+	if err == nil && now.exposed(ctx) {
+		outcome := "a running mirror reports one that commits"
+		if err := now.noteDeparture(ctx); err != nil {
+			outcome = fmt.Sprintf("it would go unnoticed (%v)", err)
+		}
+		m.notef("on the %s, only members that use this library are kept from reading; Kafka's coordinator would let another client join, and %s", m.from.name, outcome)
+	}
 	return err
 }
 
@@ -317,6 +334,11 @@ func (m *Move) arrive(ctx context.Context) error {
 			entry.Metadata = text
 		}
 		entries[tp] = entry
+	}
+	if len(m.to.inKafka) > 0 {
+		if err := m.to.eraseDeparture(ctx); err != nil {
+			m.notef("a mirror will take its members on the %s for stragglers: %v", m.to.name, err)
+		}
 	}
 	if err := m.to.write(ctx, entries, m.req.Storage); err != nil {
 		return err

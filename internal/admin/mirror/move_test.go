@@ -1,6 +1,7 @@
 package mirror_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -150,6 +151,99 @@ func TestMoveDoesNotRewindUnasked(t *testing.T) {
 		w.fails(moveApp, "--allow-rewind")
 		w.succeeds(moveApp + " --allow-rewind")
 		w.wantOnTarget("app", orders0, 4)
+	})
+}
+
+func TestMoveDoesNotKeepARehearsalsOffset(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.fill(orders1, 5) // of which the group has read none
+		w.succeeds(drainAll)
+		w.must(w.target.SetOffset("app", orders1, 3))
+		w.fails(moveApp, "in orders-1", "--allow-rewind")
+		w.succeeds(moveApp + " --allow-rewind")
+		w.wantOnTarget("app", orders1, 0)
+	})
+}
+
+// The group is closed on both sides, and only the target has its place.
+func TestMoveDoesNotUndoHalfAMoveBack(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.must(w.source.SetOffset("app", orders0, 14))
+		w.succeeds(moveApp)
+		w.must(w.target.SetOffset("app", orders0, 8))
+		fault := w.source.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.GroupAuthorizationFailed})
+		w.fails(moveApp+" --back --offsets-storage kafka", "run the command again")
+		fault.Remove()
+		w.fails(moveApp, "it has read further on the target", "was cut short")
+		w.succeeds(moveApp+" --back", "app orders 0 18 8 moved")
+	})
+}
+
+func TestMoveOwnsUpToWhatItDidBeforeItGaveUp(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.setOffset("late", orders0, 12)
+		w.fill(orders0, 5)
+		w.target.Intercept(func(_ context.Context, r fakekafka.Request) (kmsg.Response, error) {
+			if r.Body.Key() == kmsg.OffsetCommit.Int16() { // it reads on while app moves
+				return nil, w.zk.Put(znodes.Group("late").Offset(orders0), znodes.EncodeOffset(25))
+			}
+			return nil, nil
+		})
+		text := w.start(moveApp+",late --wait --timeout 20s").ends(1, "not yet up to 25")
+		if w.wantOnTarget("app", orders0, 4); strings.Contains(text, "nothing was moved") {
+			w.Error("the command denies that it has moved a group")
+		}
+	})
+}
+
+func TestMoveBackSeesOtherDataBetweenCopies(t *testing.T) {
+	mirrored(t, func(w *world) {
+		w.succeeds(moveApp)
+		m := w.start(mirrorAll)
+		for range 3 {
+			w.put(w.source, orders0, records.Record{Value: make([]byte, 20_000)})
+			w.awaitCopied(orders0)
+		}
+		w.put(w.target, orders0, records.Record{})
+		w.fill(orders0, 1)
+		m.ends(1, "no mirror wrote the message at offset 13")
+		w.fails(moveApp+" --back", "unread messages from offset 13 on that are only on the target")
+		w.must(w.target.SetOffset("app", orders0, 14))
+		w.succeeds(moveApp+" --back", "app orders 0 23 14 moved")
+	})
+}
+
+// Another client's commit replaces the seal, and leaves no trace of the move in the group.
+func TestAStragglerUnderTheCoordinatorIsReported(t *testing.T) {
+	inWorld(t, fakekafka.Kafka11, fakekafka.Kafka39, func(w *world) {
+		w.must(w.source.CreateTopic("orders", 1))
+		w.fill(orders0, 20)
+		w.must(w.source.SetOffset("app", orders0, 14))
+		w.must(w.zk.Put(app.IDs(), nil)) // from the group's days in ZooKeeper
+		m := w.start(mirrorAll)
+		wantReports := func(want int) {
+			w.Helper()
+			time.Sleep(2 * time.Minute)
+			if got := strings.Count(m.text(), "has read on at"); got != want {
+				w.Fatalf("the mirror has reported %d stragglers, want %d", got, want)
+			}
+		}
+		w.succeeds(moveApp+" --wait", "would let another client join")
+		w.must(w.target.SetOffset("app", orders0, 17))
+		wantReports(0)
+
+		w.must(w.source.SetOffset("app", orders0, 16))
+		wantReports(1)
+		m.awaitText("the group 'app': since it was moved away, a client has read on at the source, in orders-0")
+		if text := w.succeeds("migrate move --all-groups --dry-run", "a client has read on at the source"); strings.Contains(text, "zkconsumer-moved") {
+			w.Error("the record of a move was taken for a group")
+		}
+
+		w.succeeds(moveApp+" --back", "app orders 0 17 17 moved")
+		w.must(w.source.SetOffset("app", orders0, 19))
+		wantReports(1)
+		w.must(w.target.SetOffset("app", orders0, 18))
+		m.awaitText("has read on at the target")
 	})
 }
 

@@ -33,6 +33,8 @@ type partition struct {
 	delivered int64
 	// next is the source offset below which all is on the target.
 	next atomic.Int64
+	// written is a copy of end for other goroutines.
+	written atomic.Int64
 
 	// The rest belongs to the writer.
 	runs                 []run
@@ -87,6 +89,7 @@ func (p *partition) adopt(t *tail) error {
 		p.refusals = 0
 	}
 	p.end, p.producerID, p.sequence = t.end, t.producerID, t.sequence
+	p.written.Store(p.end)
 	// Before Kafka 2.5, a leader that has forgotten the producer takes only number 0.
 	// Trying that is safe, because one that remembers refuses it.
 	if p.refusals >= newIDAfter && t.start == t.end {
@@ -123,6 +126,7 @@ fill:
 func (p *partition) advance(count int, last int64) {
 	p.next.Store(last + 1)
 	p.end += int64(count)
+	p.written.Store(p.end)
 	p.sequence = (p.sequence + int64(count)) & sequenceMask
 	p.confirmed, p.sent, p.refusals, p.squeeze = time.Now(), 0, 0, false
 	p.limit = min(p.limit+p.limit/4+recordsAt, p.maxLimit)

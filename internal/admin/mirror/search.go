@@ -104,6 +104,12 @@ type tail struct {
 	producerID, sequence int64
 }
 
+// continues reports whether the sequence numbers show that only copies follow b:
+// every offset from there to the end has taken one.
+func (t *tail) continues(b batchHeader) bool {
+	return b.producerID == t.producerID && (b.nextSequence+t.end-b.last-1)&sequenceMask == t.sequence
+}
+
 // tails reads the ends of target partitions.
 func (r *reader) tails(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]*tail, error) {
 	logs, err := r.bounds(ctx, partitions)

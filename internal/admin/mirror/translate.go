@@ -180,6 +180,7 @@ func (p *Pair) toSource(ctx context.Context, all map[kafka.TopicPartition]*stand
 			from[tp] = offset
 		}
 	}
+	suspect := stream.Offsets{}
 	err := p.target.reader().read(ctx, from, probeBytes, func(tp kafka.TopicPartition, page *page) error {
 		if page.outside {
 			return errShifted
@@ -190,12 +191,17 @@ func (p *Pair) toSource(ctx context.Context, all map[kafka.TopicPartition]*stand
 		r := &page.records[0]
 		origin, err := page.origin(r)
 		if origin == foreign {
-			t.problems[tp] = fmt.Errorf("%v has unread messages from offset %d on that are only on the target: stop its producers there, and read them first", tp, r.Offset)
+			t.problems[tp] = errOnlyOnTarget(tp, r.Offset)
+		} else if all[tp].foreign == nil && !all[tp].continues(page.batches[0]) {
+			suspect[tp] = r.Offset
 		}
 		// What lies between was compacted away, and had lower origins.
 		t.offsets[tp] = origin - (r.Offset - from[tp])
 		return err
 	})
+	if err == nil {
+		err = p.findForeign(ctx, all, suspect, t)
+	}
 	for tp, offset := range t.offsets {
 		s := all[tp]
 		if s.foreign != nil && s.last != nil && offsets[tp] <= s.last.offset && t.problems[tp] == nil {
@@ -210,6 +216,39 @@ func (p *Pair) toSource(ctx context.Context, all map[kafka.TopicPartition]*stand
 		}
 	}
 	return t, err
+}
+
+func errOnlyOnTarget(tp kafka.TopicPartition, offset int64) error {
+	return fmt.Errorf("%v has unread messages from offset %d on that are only on the target: stop its producers there, and read them first", tp, offset)
+}
+
+// findForeign refuses the way back past a message that lies between copies. A
+// mirror leaves one there when it learns of it from the answer to its next batch.
+func (p *Pair) findForeign(ctx context.Context, all map[kafka.TopicPartition]*standing, from stream.Offsets, t *translation) error {
+	for reader := p.target.reader(); len(from) > 0; {
+		next := stream.Offsets{}
+		if err := reader.read(ctx, from, verifyBytes, func(tp kafka.TopicPartition, page *page) error {
+			if page.outside {
+				return errShifted
+			}
+			for i := range page.records {
+				if origin, err := page.origin(&page.records[i]); err != nil {
+					return err
+				} else if origin == foreign {
+					t.problems[tp] = errOnlyOnTarget(tp, page.records[i].Offset)
+					return nil
+				}
+			}
+			if len(page.records) > 0 && page.next < all[tp].end && !all[tp].continues(page.batches[len(page.batches)-1]) {
+				next[tp] = page.next
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		from = next
+	}
+	return nil
 }
 
 func (p *Pair) translate(ctx context.Context, all map[kafka.TopicPartition]*standing, offsets stream.Offsets, back bool) (*translation, error) {

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -21,7 +22,12 @@ const (
 	verifyBytes   = 1 << 20
 	// verifyPatience is how long a running mirror has to bring the next copy.
 	verifyPatience = 3 * time.Second
+	// transactionPatience is longer than a broker leaves a transaction open by default.
+	transactionPatience = 90 * time.Second
 )
+
+// errUnreadable says that the source keeps back messages that it has.
+var errUnreadable = errors.New("a transaction is still open there, or a new leader lags")
 
 // Comparison is the result for one partition.
 type Comparison struct {
@@ -72,12 +78,16 @@ func (p *Pair) Verify(ctx context.Context, filter stream.TopicFilter, compared *
 	if err != nil {
 		return nil, err
 	}
+	reached, err := p.mirrorsOffsets(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
 	results = slices.Grow(results, len(partitions))
 	jobs, began := make(chan *comparer, len(partitions)), time.Now()
 	for _, tp := range partitions {
 		results = append(results, Comparison{Topic: tp.Topic, Partition: tp.Partition})
 		jobs <- &comparer{
-			Comparison: &results[len(results)-1], compared: compared, began: began,
+			Comparison: &results[len(results)-1], compared: compared, began: began, reached: reached,
 			source: cursor{name: tp, bounds: sources[tp], next: sources[tp].start},
 			target: cursor{name: tp, bounds: targets[tp], next: targets[tp].start},
 		}
@@ -97,6 +107,22 @@ func (p *Pair) Verify(ctx context.Context, filter stream.TopicFilter, compared *
 		})
 	}
 	return results, workers.Wait()
+}
+
+// mirrorsOffsets returns those of the mirrors' group, if retention has emptied one
+// of the logs. Such a log does not tell which messages it has had.
+func (p *Pair) mirrorsOffsets(ctx context.Context, logs map[kafka.TopicPartition]bounds) (stream.Offsets, error) {
+	for _, log := range logs {
+		if log.start == log.end && log.end > 0 {
+			g, err := p.source.readGroup(ctx, p.mirrorsGroup(p.source.settings.GroupID))
+			if err != nil {
+				return nil, err
+			}
+			offsets, _ := g.offsets("")
+			return offsets, nil
+		}
+	}
+	return nil, nil
 }
 
 // cursor walks through one log.
@@ -143,6 +169,7 @@ type comparer struct {
 	source, target cursor
 	compared       *atomic.Int64
 	began          time.Time
+	reached        stream.Offsets // by the mirrors' group
 }
 
 func (c *comparer) differ(format string, args ...any) error {
@@ -156,6 +183,15 @@ func (c *comparer) run(ctx context.Context) error {
 	lastOrigin, expected := int64(-1), int64(0)
 	for waitingSince := c.began; ; {
 		original, err := c.original(ctx)
+		if errors.Is(err, errUnreadable) {
+			if waitingSince = time.Now(); time.Since(c.began) > transactionPatience {
+				return c.differ("the source's messages from offset %d on cannot be compared yet: %v", c.source.next, err)
+			}
+			if retry.Sleep(ctx, verifyPatience/10) {
+				continue
+			}
+			return ctx.Err()
+		}
 		if err != nil {
 			return err
 		}
@@ -193,9 +229,9 @@ func (c *comparer) run(ctx context.Context) error {
 			}
 			c.Equal++
 			c.source.skip()
-		case removed > 0:
-			expected, err = c.skipRemoved(ctx, origin, expected, removed)
-			if err != nil {
+		case removed > 0 && original.Offset < c.removedBelow(origin):
+			expected, err = c.skipRemoved(ctx, c.removedBelow(origin), expected, removed)
+			if err != nil && !errors.Is(err, errUnreadable) { // the next turn waits for that
 				return err
 			}
 			continue
@@ -221,11 +257,23 @@ func (c *comparer) original(ctx context.Context) (*records.Record, error) {
 		return nil, nil
 	}
 	r, err := c.source.peek(ctx)
+	if r == nil && err == nil && c.source.next < c.source.end {
+		return nil, errUnreadable
+	}
 	if r == nil || r.Offset >= c.source.end {
 		c.source.next = c.source.end
 		return nil, err
 	}
 	return r, nil
+}
+
+// removedBelow bounds the origins of copies that were removed before the next one.
+// In an empty log there is no next one, and only the mirrors' group can tell.
+func (c *comparer) removedBelow(next int64) int64 {
+	if reached, known := c.reached[c.source.name]; known && next == beyondAll && c.target.start == c.target.end {
+		return reached
+	}
+	return next
 }
 
 // skipRemoved passes over as many of the source's messages below origin as the

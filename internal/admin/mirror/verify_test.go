@@ -1,6 +1,7 @@
 package mirror_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakekafka"
@@ -23,15 +24,19 @@ func TestVerify(t *testing.T) {
 		status int
 		says   string
 	}{
-		"equal":               {func(*world) {}, 0, "5 messages are equal"},
-		"source retention":    {func(w *world) { w.must(w.source.TruncateBefore(orders0, 2)) }, 0, "0 more only on the source, and 2 only"},
-		"all source expired":  {func(w *world) { w.must(w.source.TruncateBefore(orders0, 5)) }, 0, "0 more only on the source, and 5 only"},
-		"target retention":    {func(w *world) { w.must(w.target.TruncateBefore(orders0, 3)) }, 0, "3 more only on the source, and 0 only"},
-		"all target expired":  {func(w *world) { w.must(w.target.TruncateBefore(orders0, 5)) }, 0, "5 more only on the source, and 0 only"},
-		"source compaction":   {func(w *world) { w.must(w.source.Compact(orders0)) }, 0, "0 more only on the source, and 2 only"},
-		"target compaction":   {func(w *world) { w.must(w.target.Compact(orders0)) }, 0, "2 more only on the source, and 0 only"},
-		"behind":              {func(w *world) { w.fill(orders0, 1) }, 1, "orders-0: the target lacks the source's messages from offset 5 on"},
-		"behind and expired":  {func(w *world) { w.must(w.target.TruncateBefore(orders0, 5)); w.fill(orders0, 1) }, 1, "from offset 5 on"},
+		"equal":              {func(*world) {}, 0, "5 messages are equal"},
+		"source retention":   {func(w *world) { w.must(w.source.TruncateBefore(orders0, 2)) }, 0, "0 more only on the source, and 2 only"},
+		"all source expired": {func(w *world) { w.must(w.source.TruncateBefore(orders0, 5)) }, 0, "0 more only on the source, and 5 only"},
+		"target retention":   {func(w *world) { w.must(w.target.TruncateBefore(orders0, 3)) }, 0, "3 more only on the source, and 0 only"},
+		"all target expired": {func(w *world) { w.must(w.target.TruncateBefore(orders0, 5)) }, 0, "5 more only on the source, and 0 only"},
+		"source compaction":  {func(w *world) { w.must(w.source.Compact(orders0)) }, 0, "0 more only on the source, and 2 only"},
+		"target compaction":  {func(w *world) { w.must(w.target.Compact(orders0)) }, 0, "2 more only on the source, and 0 only"},
+		"behind":             {func(w *world) { w.fill(orders0, 1) }, 1, "orders-0: the target lacks the source's messages from offset 5 on"},
+		"behind and expired": {func(w *world) { w.must(w.target.TruncateBefore(orders0, 5)); w.fill(orders0, 1) }, 1, "from offset 5 on"},
+		"behind, both expired": {func(w *world) {
+			w.must(errors.Join(w.target.TruncateBefore(orders0, 5), w.source.TruncateBefore(orders0, 5)))
+			w.fill(orders0, 1)
+		}, 1, "from offset 5 on"},
 		"ahead":               {func(w *world) { w.must(w.source.TruncateFrom(orders0, 4)) }, 1, "a copy of offset 4 at its offset 4, but the source ends at 4"},
 		"foreign":             {func(w *world) { w.put(w.target, orders0, records.Record{}) }, 1, "no mirror wrote the message at offset 5"},
 		"missing topic":       {func(w *world) { w.must(w.source.CreateTopic("new", 1)) }, 1, "new: the topic is missing"},

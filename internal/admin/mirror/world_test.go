@@ -206,6 +206,9 @@ func (w *world) start(line string) *process {
 	if !strings.Contains(line, " --bootstrap-server") && !strings.Contains(line, "--consumer.config") {
 		args = append(args, "--zookeeper", w.zkAddr)
 	}
+	if strings.HasPrefix(line, "mirror --") { // a value that is used after its ack is then always wrong
+		args = append(args, "--consumer-property", "message.buffers=poisoned")
+	}
 	if !strings.Contains(line, "--target-bootstrap-server") && !strings.Contains(line, "--producer.config") {
 		args = append(args, "--target-bootstrap-server", w.target.Addrs()[0])
 	}

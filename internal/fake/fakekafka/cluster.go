@@ -8,7 +8,8 @@
 //
 // A partition's replicas share one log, so they are always in sync unless a
 // fault says otherwise. The offsets topic has one partition, whose leader
-// coordinates every group. There are no transactions, and no security.
+// coordinates every group. A transaction only holds readers back (see
+// [Cluster.BeginTransaction]), and there is no security.
 package fakekafka
 
 import (

@@ -125,9 +125,9 @@ func (c *call) read(req *kmsg.FetchRequest, w *wanted, room int, first bool) *pa
 		out.ErrorCode = kerr.UnknownServerError.Code // 0.8 throws here; later brokers give nothing
 		return nil
 	default:
-		out.RecordBatches = p.read(offset, max(0, min(int(w.request.PartitionMaxBytes), room)), req.Version, first)
+		out.RecordBatches = p.read(offset, p.readableEnd(req.IsolationLevel), max(0, min(int(w.request.PartitionMaxBytes), room)), req.Version, first)
 	}
-	out.HighWatermark, out.LastStableOffset, out.LogStartOffset = p.highWatermark(), p.highWatermark(), p.first
+	out.HighWatermark, out.LastStableOffset, out.LogStartOffset = p.highWatermark(), p.readableEnd(1), p.first
 	return p
 }
 
@@ -163,10 +163,10 @@ func (c *call) nearestReplica(p *partition, rack string, offset int64) int32 {
 // read returns up to room bytes of the log, cut wherever room ends. From
 // version 3 a response's first batch comes whole however large it is, and a
 // partition with no room for a whole batch gives nothing.
-func (p *partition) read(offset int64, room int, version int16, first bool) []byte {
+func (p *partition) read(offset, end int64, room int, version int16, first bool) []byte {
 	data := []byte{}
 	for i, b := range p.log[p.find(offset):] {
-		if max(b.base(), offset) >= p.highWatermark() {
+		if max(b.base(), offset) >= end {
 			break
 		}
 		if data = b.appendTo(data, int8(min(version/2, 2))); len(data) <= room {

@@ -24,6 +24,9 @@ type partition struct {
 	// watermark counts only while lagging. Otherwise it is the end.
 	lagging   bool
 	watermark int64
+	// transactionAt counts only while inTransaction.
+	inTransaction bool
+	transactionAt int64
 	// producers has the last batches of each idempotent producer, the newest last.
 	producers map[int64][]appended
 }

@@ -101,7 +101,7 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 				}
 			}
 			if out.ErrorCode = code(err); err == nil {
-				out.Offset, out.Timestamp, out.LeaderEpoch = p.offsetAt(want.Timestamp)
+				out.Offset, out.Timestamp, out.LeaderEpoch = p.offsetAt(want.Timestamp, req.IsolationLevel)
 			}
 			if out.Offset >= 0 && want.MaxNumOffsets > 0 {
 				out.OldStyleOffsets = []int64{out.Offset}
@@ -113,12 +113,12 @@ func (c *call) listOffsets(req *kmsg.ListOffsetsRequest) kmsg.Response {
 	return resp
 }
 
-func (p *partition) offsetAt(at int64) (offset, timestamp int64, epoch int32) {
+func (p *partition) offsetAt(at int64, isolation int8) (offset, timestamp int64, epoch int32) {
 	switch at {
 	case kafka.Earliest:
 		return p.first, -1, p.epochs[0].epoch
 	case kafka.Latest:
-		return p.highWatermark(), -1, p.epoch
+		return p.readableEnd(isolation), -1, p.epoch
 	}
 	for _, b := range p.log {
 		for _, r := range b.records {

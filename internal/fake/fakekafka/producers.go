@@ -101,3 +101,23 @@ func (c *Cluster) Compact(tp kafka.TopicPartition) error {
 		return nil
 	})
 }
+
+// BeginTransaction keeps all that is appended from now on from read_committed
+// readers, until commit is called. No marker is written.
+func (c *Cluster) BeginTransaction(tp kafka.TopicPartition) (commit func() error, err error) {
+	set := func(open bool) error {
+		return c.with(tp, func(p *partition) error {
+			p.inTransaction, p.transactionAt = open, p.end
+			return nil
+		})
+	}
+	return func() error { return set(false) }, set(true)
+}
+
+// readableEnd is where the log ends for a request's isolation level.
+func (p *partition) readableEnd(isolation int8) int64 {
+	if p.inTransaction && isolation > 0 {
+		return max(min(p.transactionAt, p.highWatermark()), p.first)
+	}
+	return p.highWatermark()
+}
