@@ -1,13 +1,31 @@
-package main
+// Package command runs zkconsumer as a process, against clusters of connectortest.
+package command
 
 import (
+	"context"
+	"flag"
+	"os"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/zkconsumer/zkconsumer/internal/cli"
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"zkconsumer": main})
+	// The tests mostly wait. The command line overrides this.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	testscript.Main(m, map[string]func(){"zkconsumer": zkconsumer})
+}
+
+// zkconsumer does what cmd/zkconsumer does, which cannot be imported.
+func zkconsumer() {
+	ctx, stop := cli.SignalContext(context.Background())
+	status := cli.Run(ctx, os.Args[1:], cli.Env{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+	stop()
+	os.Exit(status)
 }
 
 // TestScripts gives each script a cluster of its own: $ZK and $BROKERS are its
