@@ -31,7 +31,8 @@ func Available() error {
 func Mandatory() bool { return os.Getenv("CI") == "true" }
 
 // Prepare fetches every server and compiles every driver, unless they are in the
-// cache. Without it, each is made on first use.
+// cache. Without it, each is made on first use. It also makes the archives with
+// which JVMs start sooner.
 func Prepare(ctx context.Context) error {
 	if _, err := kdcClasspath(ctx); err != nil {
 		return err
@@ -43,6 +44,16 @@ func Prepare(ctx context.Context) error {
 	}
 	for _, v := range Versions() {
 		if _, err := driver(v, "Host").Command(ctx); err != nil {
+			return err
+		}
+	}
+	for _, v := range []ZooKeeperVersion{ZooKeeper34, ZooKeeper39} {
+		if err := archiveZooKeeper(ctx, v); err != nil {
+			return err
+		}
+	}
+	for _, v := range []Version{Kafka08, Kafka11, Kafka39, Kafka41} {
+		if err := archiveKafka(ctx, v); err != nil {
 			return err
 		}
 	}
@@ -76,16 +87,11 @@ func jars(ctx context.Context, name string) (string, error) {
 // first time. A directory appears whole or not at all. One lock covers all
 // entries, because Maven's local repository is not safe for two writers.
 func cached(name string, input []byte, fill func(dir string) error) (string, error) {
-	root, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
+	dir, err := cachePath(name, input)
+	if err != nil || exists(dir) {
+		return dir, err
 	}
-	root = filepath.Join(root, "zkconsumer")
-	sum := sha256.Sum256(input)
-	dir := filepath.Join(root, fmt.Sprintf("%s-%x", name, sum[:6]))
-	if exists(dir) {
-		return dir, nil
-	}
+	root := filepath.Dir(dir)
 	if err := os.MkdirAll(root, 0o750); err != nil {
 		return "", err
 	}
@@ -105,6 +111,12 @@ func cached(name string, input []byte, fill func(dir string) error) (string, err
 		return "", err
 	}
 	return dir, os.Rename(partial, dir)
+}
+
+func cachePath(name string, input []byte) (string, error) {
+	root, err := os.UserCacheDir()
+	sum := sha256.Sum256(input)
+	return filepath.Join(root, "zkconsumer", fmt.Sprintf("%s-%x", name, sum[:6])), err
 }
 
 func exists(path string) bool {

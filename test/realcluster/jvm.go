@@ -24,8 +24,12 @@ type JVM struct {
 	Flags []string
 }
 
+// command needs the jars first in the class path, since an archive covers only its start.
 func (j JVM) command(classpath, class string, args ...string) *exec.Cmd {
-	flags := []string{"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"}
+	flags := append([]string{
+		"-Xmx256m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+		"-XX:MetaspaceSize=128m", // or loading classes sets off full collections
+	}, archiveFlags(filepath.SplitList(classpath)[0])...)
 	if j.Fair {
 		flags = []string{"-Xms1g", "-Xmx1g"}
 	}
@@ -60,7 +64,7 @@ func (t Tool) Command(ctx context.Context) (*exec.Cmd, error) {
 		if err != nil {
 			return nil, err
 		}
-		classpath = classes + string(os.PathListSeparator) + classpath
+		classpath += string(os.PathListSeparator) + classes
 	}
 	return t.command(classpath)
 }
@@ -90,7 +94,7 @@ func (t Tool) command(classpath string) (*exec.Cmd, error) {
 	}
 	jvm := t.JVM
 	jvm.Flags = append([]string{"-Dlog.level=" + level, "-Dlog4j2.disableJmx=true"}, jvm.Flags...)
-	cmd := jvm.command(dir+string(os.PathListSeparator)+classpath, t.Class, t.Args...)
+	cmd := jvm.command(classpath+string(os.PathListSeparator)+dir, t.Class, t.Args...)
 	cmd.Stdin = t.Stdin
 	return cmd, nil
 }

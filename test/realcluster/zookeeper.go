@@ -81,7 +81,7 @@ func (z *ZooKeeper) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	z.classpath = logging + string(os.PathListSeparator) + libraries
+	z.classpath = libraries + string(os.PathListSeparator) + logging
 	if z.dir, err = tempDir("zookeeper"); err != nil {
 		return err
 	}
