@@ -3,7 +3,8 @@
 #   docker build -t zkconsumer .
 #   docker run --rm zkconsumer lag --zookeeper zk1:2181 --group billing
 ARG BUILDER=golang:1.26
-FROM --platform=$BUILDPLATFORM ${BUILDER} AS build
+# Only BuildKit sets BUILDPLATFORM.
+FROM --platform=${BUILDPLATFORM:-linux} ${BUILDER} AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
