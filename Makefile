@@ -21,9 +21,11 @@ build:
 # One module after the other: the first keeps every core busy, which the second one's servers would take for faults.
 # The longest packages start first, each one that computes beside one that mostly waits. make lint runs go vet.
 # SQLite's driver is slow to compile with the race detector, so its example goes without.
+# Left to itself, the race detector makes each process idle for a second before it exits.
+test: export GORACE := atexit_sleep_ms=0 $(GORACE)
 test: jars
 	@status=0; go test -vet=off $(RACE) -timeout 14m $(TESTFLAGS) ./... || status=1; \
-	go test -C test -vet=off $(RACE) -timeout 14m $(TESTFLAGS) ./chaos ./versions ./coordinator ./tools ./... || status=1; \
+	go test -C test -vet=off $(RACE) -timeout 14m $(TESTFLAGS) ./chaos ./versions ./coordinator ./tools ./failover ./mirror ./migration ./zookeeper ./release ./... || status=1; \
 	go test -C examples/sqlite -vet=off $(TESTFLAGS) ./... || status=1; \
 	[ -n "$(RACE)" ] || echo "Left out: the race detector, which needs cgo and a C compiler."; \
 	go run -C test ./realcluster/prepare -report; \
@@ -41,7 +43,7 @@ mutants:
 bench:
 	go run -C bench . $(BENCHFLAGS)
 
-# Fetches the servers and compiles the Java drivers, once, so that no test waits for that.
+# Fetches the servers, compiles the Java drivers and archives their classes, once, so that no test waits for that.
 jars:
 	@go run -C test ./realcluster/prepare
 

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"context"
+	"flag"
 	"strings"
 	"sync"
 	"testing"
@@ -20,7 +21,13 @@ var (
 	kafka41 = realcluster.ShareFunc(startSecured)
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait. The command line overrides this.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
+	rig.Main(m)
+}
 
 // pair is a source and a target.
 type pair struct {

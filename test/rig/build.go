@@ -18,9 +18,9 @@ import (
 const lastRelease = "0e9c22f"
 
 // BuildFlags makes the go command build as it has built this test, so that it
-// finds the dependencies compiled.
+// finds the dependencies compiled. Debug information would only slow the linker.
 func BuildFlags() []string {
-	flags := []string{"-buildvcs=false"}
+	flags := []string{"-buildvcs=false", "-ldflags=-w"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		flags = append(flags, "-race")
 	}

@@ -2,6 +2,7 @@
 package tools
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,10 @@ import (
 var kafka11 = realcluster.Share(realcluster.Options{Version: realcluster.Kafka11, Chroot: "/kafka"})
 
 func TestMain(m *testing.M) {
+	// The tests mostly wait. The command line overrides this.
+	if err := flag.Set("test.parallel", "4"); err != nil {
+		panic(err)
+	}
 	goleak.VerifyTestMain(realcluster.Wrap(m), goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
 }
 

@@ -77,8 +77,10 @@ func TestReleases(t *testing.T) {
 	releases := map[string]func(*testing.T, struct{}){}
 	for v, own := range byRelease {
 		releases[string(v)] = func(t *testing.T, _ struct{}) {
-			slots <- struct{}{}
-			t.Cleanup(func() { <-slots })
+			if v != realcluster.Kafka28 { // which starts at once, since it idles for a minute until offsets expire
+				slots <- struct{}{}
+				t.Cleanup(func() { <-slots })
+			}
 			options := realcluster.Options{Version: v, Properties: quickUpkeep}
 			switch {
 			case v.AtLeast(realcluster.Kafka28):

@@ -2,6 +2,7 @@ package zksession
 
 import (
 	"context"
+	"flag"
 	"io"
 	"net"
 	"strings"
@@ -14,7 +15,13 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/fake/fakezk"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait for sessions to run out. The command line overrides this.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const patience = time.Minute
 
