@@ -7,9 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/zkconsumer/zkconsumer/connector"
+	"github.com/zkconsumer/zkconsumer/internal/kafka/records/recordstest"
 	"github.com/zkconsumer/zkconsumer/stream"
 	"github.com/zkconsumer/zkconsumer/test/realcluster"
 	"github.com/zkconsumer/zkconsumer/test/rig"
@@ -21,6 +25,7 @@ func init() {
 	on("quota", testQuota, realcluster.Kafka11, realcluster.Kafka28)
 	on("compacted tail in an old format", testCompactedTailConverted, realcluster.Kafka11, realcluster.Kafka39)
 	on("marker in an old format", testMarkerConverted, realcluster.Kafka39)
+	on("bytes after a gzip stream", testBytesAfterGzip, realcluster.Kafka11)
 }
 
 func deleteTopic(t *testing.T, c *realcluster.Cluster, topic string) {
@@ -180,4 +185,22 @@ func testMarkerConverted(t *testing.T, c *realcluster.Cluster) {
 	m.AwaitDeliveries(22)
 	wantDelivered(t, m, 0, []int64{0, 2})
 	wantNoErrors(t, m)
+}
+
+// Some producers pad a batch. The broker stores it as it came, and Java reads it.
+func testBytesAfterGzip(t *testing.T, c *realcluster.Cluster) {
+	g := rig.NewGroup(t, c, c.NewTopic(t, 1))
+	g.Fill(1) // which waits until the broker leads
+	format := recordstest.Format{Magic: 2, Codec: recordstest.Gzip}
+	batch := append(format.Append(nil, recordstest.Values(0, "a", "b")...), make([]byte, 12)...)
+	recordstest.Seal(batch)
+	client, err := kgo.NewClient(kgo.SeedBrokers(c.Addrs()...), kgo.MaxVersions(kversion.V1_1_0()))
+	rig.Check(t, err)
+	defer client.Close()
+	req := kmsg.ProduceRequest{Topics: []kmsg.ProduceRequestTopic{{Topic: g.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batch}}}}}
+	req.Acks, req.TimeoutMillis = -1, 30_000
+	resp, err := req.RequestWith(rig.Context(t), client)
+	rig.Check(t, err)
+	rig.Check(t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
+	wantDelivered(t, g.Join("a", 1).Take(3), 0, []int64{0, 1, 2})
 }
