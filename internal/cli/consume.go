@@ -187,9 +187,6 @@ func (f *consumeFlags) consumerProperties(cmd *cobra.Command) (config.Props, err
 	if cmd.Flags().Changed("timeout-ms") {
 		props = props.With("consumer.timeout.ms", strconv.Itoa(int(f.timeoutMillis)))
 	}
-	if _, given := props.Get("message.buffers"); !given { // each message is printed before the next read
-		props = props.With("message.buffers", "borrowed")
-	}
 	if f.isolation != "" {
 		props = props.With("isolation.level", f.isolation)
 	}

@@ -48,7 +48,15 @@ func (f *memberFlags) registerMember(cmd *cobra.Command) {
 // done is its own business, whatever the application that shares the file does.
 func (f *memberFlags) memberProperties() (config.Props, error) {
 	props, err := f.givenProperties()
-	return props.With("ack.mode", "next"), err
+	return borrowing(props).With("ack.mode", "next"), err
+}
+
+// borrowing is for a command that keeps no bytes of a message that is done.
+func borrowing(props config.Props) config.Props {
+	if _, given := props.Get("message.buffers"); given {
+		return props
+	}
+	return props.With("message.buffers", "borrowed")
 }
 
 // givenProperties returns the file, with the flags of registerMember on top.

@@ -95,7 +95,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 			return err
 		}
 	}
-	m, err := newMember(cmd, props, "")
+	m, err := newMember(cmd, borrowing(props), "")
 	if err != nil {
 		return err
 	}

@@ -88,7 +88,7 @@ func (t *Test) read(ctx context.Context, thread int, s *stream.KafkaStream, tota
 		if t.Report != nil {
 			want = min(want, t.Interval-total.Messages%t.Interval)
 		}
-		batch, err := s.NextBatch(ctx, int(want))
+		batch, err := s.AppendBatch(ctx, last[:0], int(want))
 		if err != nil {
 			if errors.Is(err, stream.ErrTimeout) || errors.Is(err, ctx.Err()) {
 				break
