@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -55,6 +57,38 @@ func TestLeavingTheLoopFinishesNothing(t *testing.T) {
 	wantDone(t, p, 2)
 	r.next(0, 3)
 	wantDone(t, p, 3)
+}
+
+func TestOthersSeeExactlyHowFarALoopIs(t *testing.T) {
+	const n = 20_000
+	all := chunk(0, n)
+	for round := range int64(20) {
+		r := newRig(t)
+		p := r.own(0, 0)
+		r.sink(0).Push(all)
+		var entered atomic.Int64 // how many messages the body has been given
+		var loop sync.WaitGroup
+		loop.Go(func() {
+			for m := range r.Messages(t.Context()) {
+				if want := entered.Add(1) - 1; m.Offset != want {
+					t.Errorf("got offset %d, want %d", m.Offset, want)
+				}
+			}
+		})
+		for after := int64(0); after < round*n/20 && !t.Failed(); runtime.Gosched() {
+			before := entered.Load()
+			state := p.State()
+			if after = entered.Load(); state.Next < before || state.Next > after+1 || state.Done > after {
+				t.Errorf("%+v, while the body got from %d to %d messages", state, before, after)
+			}
+		}
+		p.Stop()
+		next := p.State().Next
+		r.queue.Close()
+		if loop.Wait(); entered.Load() != next {
+			t.Fatalf("the body got %d messages, but the partition stopped at %d", entered.Load(), next)
+		}
+	}
 }
 
 func TestDeliveryModeFinishesAtOnce(t *testing.T) {

@@ -93,7 +93,7 @@ func TestTruncationKeepsUnackedMessagesBelowTheCut(t *testing.T) {
 	}
 }
 
-// Each case stops a loop that is on its fast path.
+// Each case stops a loop in the middle of a run, which it takes without the mutex.
 func TestLoopStopsAtOnce(t *testing.T) {
 	for name, stop := range map[string]func(*queue.Partition, context.CancelFunc){
 		"lease":   func(*queue.Partition, context.CancelFunc) { time.Sleep(time.Hour) },
@@ -114,11 +114,11 @@ func TestLoopStopsAtOnce(t *testing.T) {
 					if err != nil {
 						break
 					}
-					if last = m.Offset; last == 5 {
+					if last = m.Offset; last == 40 {
 						stop(p, cancel)
 					}
 				}
-				if last != 5 {
+				if last != 40 {
 					t.Errorf("delivery went on to offset %d", last)
 				}
 				if ctx.Err() != nil { // a turn with a cancelled context takes nothing

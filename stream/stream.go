@@ -37,22 +37,30 @@ func (s *KafkaStream) Messages(ctx context.Context) iter.Seq2[Message, error] {
 			yield(Message{}, err)
 			return
 		}
-		var m Message
-		inBody := false
+		var shown []Message // by the last Turn
+		show := func(taken []records.Record, segment *queue.Segment) { shown = appendMessages(shown, taken, segment) }
+		inBody := -1
 		defer func() {
-			if inBody { // it has panicked
-				m.segment.PutBackUnfinished(m.offset)
+			if inBody >= 0 { // it has panicked
+				shown[inBody].segment.PutBackUnfinished(shown[inBody].offset)
 			}
 			q.EndLoop()
 		}()
 		for {
-			err := q.Turn(ctx, m.setFirst)
+			before := len(shown)
+			shown = shown[:0]
+			err := q.Turn(ctx, show)
+			if len(shown) < before {
+				clear(shown[len(shown):before]) // they would keep an old chunk alive
+			}
 			switch {
 			case err == nil:
-				inBody = true
-				more := yield(m, nil)
-				if inBody = false; !more {
-					return
+				for i := 0; i == 0 || i < len(shown) && q.Step(ctx); i++ {
+					inBody = i
+					more := yield(shown[i], nil)
+					if inBody = -1; !more {
+						return
+					}
 				}
 			case errors.Is(err, ErrClosed):
 				return
@@ -83,14 +91,19 @@ func (s *KafkaStream) AppendBatch(ctx context.Context, batch []Message, limit in
 		return batch, fmt.Errorf("NextBatch needs a limit of at least 1, not %d", limit)
 	}
 	err := s.queue().Take(ctx, limit, func(taken []records.Record, segment *queue.Segment) {
-		n := len(batch)
-		batch = slices.Grow(batch, len(taken))[:n+len(taken)]
-		for i := range taken {
-			batch[n+i].peeked = false
-			batch[n+i].set(&taken[i], segment)
-		}
+		batch = appendMessages(batch, taken, segment)
 	})
 	return batch, exported(err)
+}
+
+func appendMessages(batch []Message, taken []records.Record, segment *queue.Segment) []Message {
+	n := len(batch)
+	batch = slices.Grow(batch, len(taken))[:n+len(taken)]
+	for i := range taken {
+		batch[n+i].peeked = false
+		batch[n+i].set(&taken[i], segment)
+	}
+	return batch
 }
 
 // Peek returns the next message without consuming it or finishing an earlier

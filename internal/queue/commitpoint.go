@@ -27,8 +27,8 @@ func (p Position) Points() []CommitPoint { return p.points }
 // delivery waits for it to be stored. The offset is negative while there is
 // none to store.
 func (p *Partition) Done() (point CommitPoint, awaited bool) {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	if p.segment.unconfirmed() {
 		return CommitPoint{p.segment, -1}, false
 	}
@@ -41,8 +41,8 @@ func (s *Segment) unconfirmed() bool { return s.landmark.TopicIsNewer && !s.land
 
 // At returns a point for any offset of the present segment.
 func (p *Partition) At(offset int64) CommitPoint {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	return CommitPoint{p.segment, offset}
 }
 
@@ -59,8 +59,8 @@ const (
 
 // Points returns a point for each partition that is still held and has a position.
 func (q *Queue) Points(extent Extent) []CommitPoint {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	points := make([]CommitPoint, 0, len(q.partitions))
 	for p := range q.partitions {
 		switch s := p.segment; {
@@ -87,8 +87,8 @@ func (q *Queue) Noted() []CommitPoint {
 // was handed out must not call itself complete then. Each is returned until the
 // reader reads on after such a commit.
 func (q *Queue) Forfeited() []kafka.TopicPartition {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	for p := range q.partitions {
 		p.noteForfeit()
 	}
@@ -123,8 +123,8 @@ func (s *Segment) limit(offset int64) int64 {
 // Resolve returns the point that may be written for c, or why none may.
 func (c CommitPoint) Resolve() (CommitPoint, error) {
 	q := c.Segment.partition.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	if c.Offset < 0 && c.Segment.next >= 0 {
 		c.Offset = c.Segment.lookedUp
 	}
@@ -148,8 +148,8 @@ func (c CommitPoint) Resolve() (CommitPoint, error) {
 // Position returns the offset with what is known of the log that it lies in.
 func (c CommitPoint) Position() kafka.Position {
 	q := c.Segment.partition.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	return kafka.Position{Offset: c.Offset, Landmark: c.Segment.landmark}
 }
 

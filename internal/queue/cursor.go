@@ -87,12 +87,12 @@ func (q *Queue) decode() {
 	used := c.end
 	c.pos, c.end, c.counted = 0, 0, 0
 	q.busy = true
-	q.mu.Unlock()
+	q.unlock()
 	n, err := c.reader.Read(c.records)
 	if n < used {
 		clear(c.records[n:used])
 	}
-	q.mu.Lock()
+	q.lock()
 	q.busy = false
 	if inflated := c.reader.Inflated(); inflated > 0 {
 		q.opened, c.inflated = q.opened+int64(inflated), inflated

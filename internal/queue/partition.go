@@ -66,8 +66,8 @@ func (q *Queue) Add(claim *group.Claim, start kafka.Position) *Partition {
 	p.segment = &Segment{partition: p, next: start.Offset, landmark: start.Landmark}
 	p.end.Store(-1)
 	p.fetched.Store(start.Offset)
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	p.stopped = q.closed
 	q.partitions[p] = struct{}{}
 	return p
@@ -81,8 +81,8 @@ func (p *Partition) Queue() *Queue { return p.queue }
 
 // change runs f under the mutex, then starts or stops fetching to match.
 func (p *Partition) change(f func()) {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	f()
 	p.sync()
 }
@@ -197,8 +197,8 @@ func (p *Partition) jump(j feed.Jump) {
 // Unresolved returns the point of a partition whose position is still
 // kafka.Earliest or kafka.Latest, and whether a seek put it there.
 func (p *Partition) Unresolved() (point CommitPoint, sought, ok bool) {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	s := p.segment
 	return CommitPoint{s, s.next}, p.sought, s.next == kafka.Earliest || s.next == kafka.Latest
 }
@@ -246,16 +246,16 @@ func (p *Partition) stop() {
 func (p *Partition) Wait(ctx context.Context) bool {
 	q := p.queue
 	for {
-		q.mu.Lock()
+		q.lock()
 		if p.segment.unfinished() == 0 || q.closed && q.abandoned {
-			q.mu.Unlock()
+			q.unlock()
 			return true
 		}
 		if q.settled == nil {
 			q.settled = make(chan struct{})
 		}
 		settled := q.settled
-		q.mu.Unlock()
+		q.unlock()
 		select {
 		case <-settled:
 		case <-ctx.Done():
@@ -288,8 +288,8 @@ func (p *Partition) Remove() {
 
 // Fetching reports whether fetch responses keep the end of the log up to date.
 func (p *Partition) Fetching() bool {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	return p.sink != nil && p.queue.budget.Room() > 0
 }
 
@@ -312,8 +312,8 @@ type State struct {
 
 // State returns the partition's present state.
 func (p *Partition) State() State {
-	p.queue.mu.Lock()
-	defer p.queue.mu.Unlock()
+	p.queue.lock()
+	defer p.queue.unlock()
 	s := p.segment
 	state := State{
 		Next: s.next, Done: s.done(), Fetched: p.fetched.Load(), End: p.end.Load(), Paused: p.paused,

@@ -3,8 +3,9 @@
 // offsets are done. It does no I/O and starts no goroutine.
 //
 // One mutex per Queue guards the queue and all its partitions. The reader takes
-// it once per hand-out; others take it once per chunk, ack or commit. Checksums
-// and decompression run on the reader's goroutine with the mutex released.
+// it once per hand-out, or per run of a loop (run.go); others take it once per
+// chunk, ack or commit. Checksums and decompression run on the reader's goroutine
+// with the mutex released.
 package queue
 
 import (
@@ -16,7 +17,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/kafka/feed"
 )
@@ -95,7 +95,7 @@ type Queue struct {
 	budget     feed.Budget
 	wake       chan struct{} // tells a waiting reader to look again
 
-	mu         sync.Mutex
+	mutex      sync.Mutex // taken only by lock
 	closed     bool
 	partitions map[*Partition]struct{}
 	items      []item // items[first:] are queued
@@ -104,7 +104,7 @@ type Queue struct {
 	openAside  int                 // the sum of theirs
 	cursor     cursor
 	opened     int64 // bytes that the cursor has opened or decompressed, ever
-	leaseCache group.LeaseCache
+	run        run
 	loans      []loan
 
 	busy      bool // a call has released the mutex to wait or decode
@@ -141,8 +141,8 @@ func New(opts Options) *Queue {
 
 // Close ends delivery for good. Messages in hand can still be finished.
 func (q *Queue) Close() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	q.closed = true
 	for p := range q.partitions {
 		p.stop()
@@ -157,8 +157,8 @@ func (q *Queue) Close() {
 
 // Len returns the number of queued chunks.
 func (q *Queue) Len() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	return len(q.items) - q.first
 }
 

@@ -7,14 +7,14 @@ import (
 	"github.com/zkconsumer/zkconsumer/internal/kafka/records"
 )
 
-// Visit receives messages of one run under the queue's mutex. It must copy
-// the records, though not the bytes that they point to.
+// Visit receives consecutive messages of one partition under the queue's mutex.
+// It must copy the records, though not the bytes that they point to.
 type Visit func([]records.Record, *Segment)
 
 // BeginLoop reserves the queue for Turn until EndLoop.
 func (q *Queue) BeginLoop() error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	if q.busy || q.looping {
 		return ErrConcurrentUse
 	}
@@ -24,35 +24,23 @@ func (q *Queue) BeginLoop() error {
 
 // EndLoop leaves the last message unfinished.
 func (q *Queue) EndLoop() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	q.looping = false
 	q.abandon()
 }
 
-// Turn hands the loop its next message.
+// Turn hands the loop its next message. Any further ones that it visits are a
+// run: the loop may have each of them only after a Step.
 func (q *Queue) Turn(ctx context.Context, visit Visit) error {
-	err := ctx.Err() // before the lock, which the panic of a nil context would leave held
-	q.mu.Lock()
-	if c := &q.cursor; err == nil && q.canFastPath() && c.sink.live() && q.leaseCache.Valid(c.sink.claim.Lease()) {
-		c.sink.segment.replaceInHand(c.records[c.pos].Offset)
-		visit(c.records[c.pos:c.pos+1], c.sink.segment)
-		c.pos++
-		q.active = true
-	} else if err = q.ask(ctx); err == nil {
+	q.lock()
+	defer q.unlock()
+	err := q.ask(ctx)
+	if err == nil {
 		q.take(1, visit)
+		q.beginRun(visit)
 	}
-	q.mu.Unlock()
 	return err
-}
-
-// canFastPath reports the usual state of a loop in AckNext: it holds one message,
-// whose successor is verified and does not end the window, and nobody waits for
-// it to finish. All that ask and take would then do is to swap the two.
-func (q *Queue) canFastPath() bool {
-	c := &q.cursor
-	return !q.busy && !q.abandoned && q.settled == nil && c.pos+1 < c.end &&
-		len(q.inHand) == 1 && q.inHand[0] == c.sink.segment && c.sink.segment.unfinished() == 1 && !c.sink.segment.partition.paused
 }
 
 // minBatchBytes keeps a small queue from making batches small.
@@ -62,8 +50,8 @@ const minBatchBytes = 8 << 20
 // ready. With a limit of 0 it only waits. It opens nothing more once it has
 // opened or decompressed as much as the queue holds, or minBatchBytes.
 func (q *Queue) Take(ctx context.Context, limit int, visit Visit) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	if q.looping {
 		return ErrConcurrentUse
 	}
@@ -82,8 +70,8 @@ func (q *Queue) Take(ctx context.Context, limit int, visit Visit) error {
 
 // Peek waits for a message and shows it, finishing and consuming nothing.
 func (q *Queue) Peek(ctx context.Context, visit Visit) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	if q.busy {
 		return ErrConcurrentUse
 	}
@@ -98,22 +86,22 @@ func (q *Queue) Peek(ctx context.Context, visit Visit) error {
 
 // SetTimeout replaces Options.Timeout for later reads.
 func (q *Queue) SetTimeout(timeout time.Duration) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	q.opts.Timeout = timeout
 }
 
 // Finish does to the messages in hand what asking for more would.
 func (q *Queue) Finish() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	q.finishInHand()
 }
 
 // Abandon says that the reader will not finish what it holds, unless it asks again.
 func (q *Queue) Abandon() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	q.abandon()
 }
 
@@ -204,7 +192,7 @@ func (q *Queue) startTimer() <-chan time.Time {
 func (q *Queue) sleep(ctx context.Context, renewed <-chan struct{}, timeout <-chan time.Time) (err error) {
 	lookAgain := q.makeRoom()
 	q.busy = true
-	q.mu.Unlock()
+	q.unlock()
 	select {
 	case <-q.wake:
 	case <-lookAgain:
@@ -213,7 +201,7 @@ func (q *Queue) sleep(ctx context.Context, renewed <-chan struct{}, timeout <-ch
 	case <-timeout:
 		err = ErrTimeout
 	}
-	q.mu.Lock()
+	q.lock()
 	q.busy = false
 	return err
 }

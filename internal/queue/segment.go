@@ -90,7 +90,7 @@ func (s *Segment) noteInHand() {
 	}
 }
 
-// replaceInHand finishes the only unfinished message and hands out the next.
+// replaceInHand makes the message at offset the only unfinished one, in place of an earlier one.
 func (s *Segment) replaceInHand(offset int64) {
 	s.pending[s.head] = pending{offset: offset}
 	s.last, s.next = offset+1, offset+1
@@ -196,15 +196,15 @@ func (s *Segment) present(end int64) (*Segment, error) {
 
 // Ack finishes the message at offset.
 func (s *Segment) Ack(offset int64) error {
-	s.partition.queue.mu.Lock()
-	defer s.partition.queue.mu.Unlock()
+	s.partition.queue.lock()
+	defer s.partition.queue.unlock()
 	return s.ack(offset)
 }
 
 // AckAll finishes n messages, and returns the first error.
 func (s *Segment) AckAll(n int, offset func(i int) int64) (first error) {
-	s.partition.queue.mu.Lock()
-	defer s.partition.queue.mu.Unlock()
+	s.partition.queue.lock()
+	defer s.partition.queue.unlock()
 	for i := s.ackOldest(n, offset); i < n; i++ {
 		first = cmp.Or(first, s.ack(offset(i)))
 	}

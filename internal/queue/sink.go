@@ -50,8 +50,8 @@ func (s *sink) Reset(jump feed.Jump) {
 }
 
 func (s *sink) offer(it item) {
-	s.queue.mu.Lock()
-	defer s.queue.mu.Unlock()
+	s.queue.lock()
+	defer s.queue.unlock()
 	switch {
 	case !s.live():
 	case it.jump != nil && s.outstanding == 0:

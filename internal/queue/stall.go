@@ -49,8 +49,8 @@ type sighting struct {
 // stood still for at least d. Its times are as exact as its calls are frequent;
 // in return, no hand-out reads the clock for it.
 func (q *Queue) Stalls(now time.Time, d time.Duration) (stalls []Stall) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	var oldest *Partition
 	for p := range q.partitions {
 		s := p.segment
@@ -108,15 +108,15 @@ func (p *Partition) unackedStall() Stall {
 // BeingRead reports whether the reader is waiting for a message, or has asked
 // for one since the last call of Stalls.
 func (q *Queue) BeingRead() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	return q.active || q.busy
 }
 
 // LateAck returns, once, a message that was acked after reading on had finished it.
 func (q *Queue) LateAck() *Message {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	q.lock()
+	defer q.unlock()
 	m := q.lateAck
 	q.lateAck = nil
 	return m

@@ -11,14 +11,23 @@ import (
 // maxShort is the longest entry that shortChecksum takes.
 const maxShort = 512
 
-var hasShort = cpu.X86.HasPCLMULQDQ
+var (
+	hasShort = cpu.X86.HasPCLMULQDQ
+	hasWide  = cpu.X86.HasAVX512VPCLMULQDQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL && cpu.X86.HasAVX512DQ
+)
 
 // shortChecksum is messageChecksum for a small entry. hash/crc32 folds each
 // block into the next, and so mostly waits. Here every eight bytes are
 // multiplied at once by the power of x that carries them to the entry's end.
 func shortChecksum(entry []byte) uint32 {
-	odd, blocks, t := len(entry)&15, len(entry)>>4, shortTables
-	lo, hi := carry(&entry[odd], blocks, &oddBytes.mask[odd], &t.powers[len(t.powers)-2*blocks])
+	var lo, hi uint64
+	t := shortTables
+	if hasWide {
+		lo, hi = carryWide(&entry[magicAt], len(entry)-magicAt, &t.powers)
+	} else {
+		odd, blocks := len(entry)&15, len(entry)>>4
+		lo, hi = carry(&entry[odd], blocks, &oddBytes.mask[odd], &t.powers[len(t.powers)-2*blocks])
+	}
 	e := &oddBytes.effect
 	return t.zeros[len(entry)-magicAt] ^ uint32(hi) ^
 		e[8][byte(lo)] ^ e[9][byte(lo>>8)] ^ e[10][byte(lo>>16)] ^ e[11][byte(lo>>24)] ^
@@ -30,6 +39,11 @@ func shortChecksum(entry []byte) uint32 {
 //
 //go:noescape
 func carry(data *byte, blocks int, mask *[2]uint64, powers *uint64) (lo, hi uint64)
+
+// carryWide is carry for the n bytes at data, 64 at a step.
+//
+//go:noescape
+func carryWide(data *byte, n int, powers *[maxShort / 8]uint64) (lo, hi uint64)
 
 type carryTables struct {
 	zeros [maxShort]uint32 // the CRC of n zeros
