@@ -139,12 +139,12 @@ const (
 // quiet measures what a reader of many idle partitions costs itself and its broker.
 func quiet(ctx context.Context, r *rig) (*table, error) {
 	t := newTable("nothing to read; the broker's figures include what it does with no reader")
-	for _, c := range []struct {
-		version realcluster.Version
-		peer    string
-		share   float64
-	}{{realcluster.Kafka11, franz, 1}, {realcluster.Kafka08, jvm, 0.5}} {
-		for _, partitions := range []int{r.scaled(1000), r.scaled(10_000)} {
+	for _, partitions := range []int{r.scaled(1000), r.scaled(10_000)} {
+		for _, c := range []struct {
+			version realcluster.Version
+			peer    string
+			share   float64
+		}{{realcluster.Kafka11, franz, 1}, {realcluster.Kafka08, jvm, 0.5}} {
 			row := func(reader string) string { return fmt.Sprint(c.version, ", ", partitions, ", ", reader) }
 			r.dropCluster()
 			data, err := r.newTopic(ctx, "quiet", shape{servers: servers{version: c.version}, partitions: partitions})
@@ -154,7 +154,7 @@ func quiet(ctx context.Context, r *rig) (*table, error) {
 				}
 			}
 			if err != nil {
-				return nil, err
+				return t, err
 			}
 			for _, column := range []string{brokerCPU, brokerBytes, ownCPU} {
 				cost := func(reader string) float64 {
@@ -178,6 +178,9 @@ func (r *rig) watchIdle(ctx context.Context, reader string, data *topic, t *tabl
 			return err
 		}
 		defer p.stop()
+		if reader != jvm {
+			defer p.wait() //nolint:errcheck // it only lets the reader write its profile
+		}
 		if _, err := p.report(); err != nil {
 			return err
 		}

@@ -107,6 +107,9 @@ func run(ctx context.Context, opts options) error {
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", c.name, err))
 			fmt.Printf("\n%s failed: see the end\n", c.name)
+			if t != nil {
+				t.print(os.Stdout) // what it had measured until then
+			}
 			continue
 		}
 		fmt.Printf("\n%s: %s (took %.0f s)\n", c.name, t.title, time.Since(began).Seconds())

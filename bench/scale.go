@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -127,16 +126,13 @@ func (r *rig) paperTopic(partitions int) (job.Job, error) {
 	j, chroot := r.job(job.Group, &topic{name: r.name("paper"), shape: shape{partitions: partitions}}), "/"+r.name("paper")
 	j.ZooKeeper += chroot
 	nodes, offsets := r.cluster.Znodes().Chroot(chroot), "/consumers/"+j.Group+"/offsets/"+j.Topic
-	replicas := map[int][]int{}
 	var creates []any
 	for p := range partitions {
-		replicas[p] = []int{0}
 		creates = append(creates, &zk.CreateRequest{Path: nodes.Path(fmt.Sprint(offsets, "/", p)), Data: []byte("0"), Acl: zk.WorldACL(zk.PermAll)})
 	}
-	assignment, jsonErr := json.Marshal(replicas)
 	broker, getErr := r.cluster.Znodes().Get("/brokers/ids/0")
-	err := errors.Join(jsonErr, getErr, nodes.Put("/brokers/ids/0", broker), nodes.Put(offsets, ""),
-		nodes.Put("/brokers/topics/"+j.Topic, fmt.Sprintf(`{"version":1,"partitions":%s}`, assignment)))
+	err := errors.Join(getErr, nodes.Put("/brokers/ids/0", broker), nodes.Put(offsets, ""),
+		nodes.Put("/brokers/topics/"+j.Topic, topicNode(partitions)))
 	for some := range slices.Chunk(creates, 1000) {
 		if err == nil {
 			_, err = nodes.Conn.Multi(some...)

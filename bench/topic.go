@@ -3,10 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -61,7 +63,7 @@ func (r *rig) newTopic(ctx context.Context, prefix string, s shape) (t *topic, e
 	if err := r.use(ctx, s.servers); err != nil {
 		return nil, err
 	}
-	if err := r.cluster.CreateTopic(ctx, realcluster.Topic{Name: t.name, Partitions: s.partitions}); err != nil {
+	if err := r.createTopic(ctx, t.name, s.partitions); err != nil {
 		return nil, err
 	}
 	for _, addr := range r.cluster.Addrs() {
@@ -75,6 +77,43 @@ func (r *rig) newTopic(ctx context.Context, prefix string, s shape) (t *topic, e
 	err = t.fill(max(s.messages/t.written(), 1))
 	syscall.Sync() // or the kernel would write the log out during a measurement
 	return t, err
+}
+
+// createTopic waits longer than the cluster would, for a topic may have thousands of logs.
+func (r *rig) createTopic(ctx context.Context, name string, partitions int) (err error) {
+	if r.servers.version == realcluster.Kafka08 && r.servers.brokers == 1 && partitions > usualPartitions {
+		err = r.createWhileStopped(ctx, name, partitions)
+	} else {
+		err = r.cluster.CreateTopic(ctx, realcluster.Topic{Name: name, Partitions: partitions})
+	}
+	for began := time.Now(); errors.Is(err, context.DeadlineExceeded) && time.Since(began) < patience; {
+		_, err = r.cluster.Leaders(ctx, name)
+	}
+	return err
+}
+
+// createWhileStopped has a lone 0.8 broker find a topic as it starts. One that runs
+// needs a time that grows far faster than the number of partitions.
+func (r *rig) createWhileStopped(ctx context.Context, name string, partitions int) error {
+	broker, nodes := r.cluster.Brokers[0], r.cluster.Znodes()
+	if err := broker.Stop(ctx); err != nil {
+		return err
+	}
+	err := errors.Join(nodes.Put("/config/topics/"+name, `{"version":1,"config":{}}`),
+		nodes.Put("/brokers/topics/"+name, topicNode(partitions)), broker.Start(ctx))
+	if err == nil {
+		_, err = r.cluster.Leaders(ctx, name)
+	}
+	return err
+}
+
+// topicNode is the znode of a topic that is all on broker 0.
+func topicNode(partitions int) string {
+	replicas := make([]string, partitions)
+	for p := range replicas {
+		replicas[p] = fmt.Sprintf(`"%d":[0]`, p)
+	}
+	return `{"version":1,"partitions":{` + strings.Join(replicas, ",") + `}}`
 }
 
 // written is the number of partitions that get messages.
