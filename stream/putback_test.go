@@ -122,7 +122,7 @@ func TestLoopStopsAtOnce(t *testing.T) {
 					t.Errorf("delivery went on to offset %d", last)
 				}
 				if ctx.Err() != nil { // a turn with a cancelled context takes nothing
-					if m, err := r.Next(t.Context()); err != nil || m.Offset != 6 {
+					if m, err := r.Next(t.Context()); err != nil || m.Offset != last+1 {
 						t.Errorf("the stream goes on at offset %d, %v", m.Offset, err)
 					}
 				}
