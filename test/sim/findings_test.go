@@ -98,6 +98,18 @@ var findings = []finding{
 		}
 		refusal.Remove()
 	}},
+	{"a group's offsets in Kafka go with the topic in the middle of a switch", withZooKeeper.storing(znodes.KafkaStorage).on(fakekafka.Kafka11), func(w *world) {
+		w.finishWork()
+		for len(w.members) > 0 {
+			w.kill(w.members[0], true) // their claims hold the switch up
+		}
+		for w.ledger.presentPhase() != znodes.LeavingZooKeeper && !w.failed() {
+			w.strike("switch or rollback", beat)
+			w.pass(beat)
+		}
+		strike{world: w, name: "topic created again"}.replaceTopic()
+		w.refill()
+	}},
 	{"a late commit from the old topic is higher than the owner's offset", withZooKeeper.storing(znodes.KafkaStorage).on(fakekafka.Kafka11), func(w *world) {
 		for p := range w.partitions {
 			w.produce(p, 60)

@@ -85,7 +85,8 @@ func (m *Member) borrowLandmarks(ctx context.Context, stored map[kafka.TopicPart
 
 // markVanished tells offsets that Kafka has expired from those of a new group.
 // ZooKeeper expires nothing, so an offset there shows that the group has read the
-// partition, and a switch leaves one there for each that the group has committed.
+// partition, and a switch leaves one there for each that it finds in Kafka. A group
+// that has committed only to Kafka has left notes.
 func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartition]group.Stored) {
 	_, marker := m.wanted()
 	var missing []kafka.TopicPartition
@@ -100,20 +101,22 @@ func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartiti
 	}
 	ctx, cancel := retry.WithSilenceTimeout(ctx, evidenceTimeout)
 	defer cancel()
-	for tp, old := range m.sides.InZooKeeper.Read(ctx, missing) {
-		switch {
-		case old.Found:
+	inZooKeeper := m.sides.InZooKeeper.Read(ctx, missing)
+	noted, err := m.readNotes(ctx, missing)
+	for _, tp := range missing {
+		switch old := inZooKeeper[tp]; {
+		case old.Found || noted[tp]:
 			stored[tp], anyVanished = group.Stored{Vanished: true}, true
-		case old.Err != nil && marker.Phase.Switched():
+		case (old.Err != nil || err != nil) && marker.Phase.Switched():
 			// A switched group reads on without ZooKeeper, and repeats if in doubt.
 			stored[tp] = group.Stored{Vanished: tp.Partition < marker.Baseline[tp.Topic]}
+		case err != nil:
+			stored[tp] = group.Stored{Err: fmt.Errorf("ask ZooKeeper whether the group has read %v before: %w", tp, err)}
 		case old.Err != nil && ctx.Err() != nil:
 			stored[tp] = old
 		}
 	}
-	if !marker.Phase.Switched() {
-		m.markByNotes(ctx, missing, stored)
-	} else if anyVanished && !anyFound {
+	if marker.Phase.Switched() && anyVanished && !anyFound {
 		// A stopped group's offsets expire together, so those of topics that it
 		// began to read after the switch have gone too.
 		for _, tp := range missing {
@@ -122,20 +125,12 @@ func (m *Member) markVanished(ctx context.Context, stored map[kafka.TopicPartiti
 	}
 }
 
-// markByNotes is for a group in ZooKeeper that has only ever committed to Kafka.
-func (m *Member) markByNotes(ctx context.Context, missing []kafka.TopicPartition, stored map[kafka.TopicPartition]group.Stored) {
-	var noted map[kafka.TopicPartition]bool
+func (m *Member) readNotes(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]bool, error) {
 	session, err := m.sides.ZooKeeper.Session(ctx)
-	if err == nil {
-		noted, err = offsetnodes.EverCommitted(ctx, session, m.opts.Group, missing)
+	if err != nil {
+		return nil, err
 	}
-	for _, tp := range missing {
-		if noted[tp] {
-			stored[tp] = group.Stored{Vanished: true}
-		} else if err != nil && !stored[tp].Vanished {
-			stored[tp] = group.Stored{Err: fmt.Errorf("ask ZooKeeper whether the group has read %v before: %w", tp, err)}
-		}
-	}
+	return offsetnodes.EverCommitted(ctx, session, m.opts.Group, partitions)
 }
 
 // Commit writes to the present side's store.
@@ -155,7 +150,7 @@ func (m *Member) Commit(ctx context.Context, offsets map[*group.Claim]kafka.Posi
 	return failed
 }
 
-// noteCommitted leaves in ZooKeeper what markByNotes looks for, once for each
+// noteCommitted leaves in ZooKeeper what markVanished looks for, once for each
 // claim. If that fails, the next commit tries again.
 func (m *Member) noteCommitted(ctx context.Context, offsets map[*group.Claim]kafka.Position, failed map[*group.Claim]error) {
 	fresh := map[kafka.TopicPartition]*group.Claim{}
