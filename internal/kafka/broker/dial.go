@@ -60,6 +60,7 @@ type wire struct {
 
 	format      *kmsg.RequestFormatter
 	correlation int32
+	writeSize   int // see write
 }
 
 func (c *Cluster) connect(ctx context.Context, addr string) (*wire, error) {

@@ -21,8 +21,8 @@ const (
 	// as bytes arrive, so a server that is not Kafka cannot make us allocate
 	// whatever its first four bytes spell.
 	pieceSize = 64 << 10
-	// writeSize is how much is written at a time. Each write may wake the broker.
-	writeSize = 1 << 20
+	// maxWrite is the most that is written at a time.
+	maxWrite = 1 << 20
 	// A transfer that has gone on for slowTransfer counts as work in progress.
 	// A quick one does not, because it may be one of a loop of refusals.
 	slowTransfer = 100 * time.Millisecond
@@ -147,11 +147,20 @@ func (w *wire) roundTrip(ctx context.Context, frame, prefix []byte) (body []byte
 	return body[len(prefix):], nil
 }
 
+// write sends large pieces on a quick link, because each may wake the broker, and
+// small ones on a slow link, so that the time for one does not pass for silence.
 func (w *wire) write(ctx context.Context, frame []byte) error {
-	began := time.Now()
-	for piece := range slices.Chunk(frame, writeSize) {
-		if _, err := w.Write(piece); err != nil {
+	for began := time.Now(); len(frame) > 0; {
+		size, before := max(w.writeSize, pieceSize), time.Now()
+		n, err := w.Write(frame[:min(size, len(frame))])
+		if err != nil {
 			return err
+		}
+		frame = frame[n:]
+		if time.Since(before) > slowTransfer {
+			w.writeSize = 0
+		} else if n == size {
+			w.writeSize = min(2*size, maxWrite)
 		}
 		if time.Since(began) > slowTransfer {
 			retry.Progress(ctx)
