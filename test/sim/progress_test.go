@@ -108,7 +108,9 @@ func (w *world) grace(p int32) time.Duration {
 	for _, m := range w.members {
 		held := m.status().Partitions
 		if slices.ContainsFunc(held, func(s connector.PartitionStatus) bool { return s.Partition == p }) &&
-			slices.ContainsFunc(held, func(s connector.PartitionStatus) bool { return w.flowedAfter(s.Partition, w.lastListed[p].Add(-resumption)) }) &&
+			slices.ContainsFunc(held, func(s connector.PartitionStatus) bool {
+				return w.flowedAfter(s.Partition, w.lastListed[p].Add(-resumption))
+			}) &&
 			w.lastListed[p].After(w.stalledSince(p)) {
 			return stallBound
 		}
