@@ -198,3 +198,47 @@ func TestStreamCreationOutlastsTroubleInFindingTheStart(t *testing.T) {
 		})
 	}
 }
+
+// The wait may follow a dead owner's session, so it cannot go unlisted until it times out.
+func TestSilentOffsetStoreIsListedBeforeTheReadTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := memnet.New()
+		fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Era: fakekafka.Kafka39, Listen: network.Listen})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(fake.Close)
+		if err := fake.CreateTopic("orders", 1); err != nil {
+			t.Fatal(err)
+		}
+		cfg := connector.NewConfig("", "g")
+		cfg.Dial = network.Dial
+		m := startCoordinated(t, cfg, "bootstrap.servers="+fake.Addrs()[0], "metadata.max.age.ms=1000", "heartbeat.interval.ms=100")
+		asked, answer := make(chan struct{}), make(chan struct{})
+		tell := sync.OnceFunc(func() { close(asked) })
+		var assigned atomic.Bool
+		fake.Intercept(func(_ context.Context, req fakekafka.Request) (kmsg.Response, error) {
+			switch key := kmsg.Key(req.Body.Key()); {
+			case key == kmsg.SyncGroup:
+				assigned.Store(true)
+			case key == kmsg.OffsetFetch && assigned.Load():
+				tell()
+				<-answer
+			}
+			return nil, nil
+		})
+		if err := fake.GrowTopic("orders", 2); err != nil {
+			t.Fatal(err)
+		}
+		<-asked
+		time.Sleep(6 * time.Second)
+		if listed := m.Status().Problems; len(listed) != 1 || len(listed[0].Partitions) != 2 {
+			t.Errorf("while the store is silent, the problems are %+v", listed)
+		}
+		close(answer)
+		time.Sleep(time.Second)
+		if status := m.Status(); len(status.Problems) > 0 || len(status.Partitions) != 2 {
+			t.Errorf("after the answer: %+v", status)
+		}
+	})
+}

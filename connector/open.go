@@ -1,25 +1,53 @@
 package connector
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/zkconsumer/zkconsumer/internal/group"
 	"github.com/zkconsumer/zkconsumer/internal/kafka"
 	"github.com/zkconsumer/zkconsumer/internal/problem"
 	"github.com/zkconsumer/zkconsumer/internal/queue"
+	"github.com/zkconsumer/zkconsumer/internal/retry"
 	"github.com/zkconsumer/zkconsumer/stream"
 )
 
 // How a partition comes to a member: the loop claims it, and then opens it.
 
+var errSlowStart = errors.New("still waiting to start reading: ZooKeeper or a broker has not answered")
+
+// openingStep is step for an exchange that partitions wait for. They may have waited
+// out a dead owner's session already, so silence is listed well before the step fails.
+func (l *loop) openingStep(kind problem.Kind, partitions []kafka.TopicPartition) (context.Context, context.CancelFunc) {
+	const key = "opening"
+	watched, endWatch := retry.WithSilenceTimeout(context.Background(), stepTimeout/2)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if <-watched.Done(); errors.Is(watched.Err(), context.DeadlineExceeded) {
+			l.problems.Raise(key, problem.Problem{Kind: kind, Partitions: partitions, Err: errSlowStart})
+		}
+	})
+	// Progress still reaches watched, whose end must not end the exchange.
+	running, stop := either(context.WithoutCancel(watched), l.running)
+	ctx, cancel := retry.WithSilenceTimeout(running, stepTimeout)
+	return ctx, func() {
+		cancel()
+		stop()
+		endWatch()
+		watcher.Wait()
+		l.problems.Clear(key)
+	}
+}
+
 func (l *loop) claim(want group.Assignment) error {
 	if len(want) == 0 {
 		return nil
 	}
-	ctx, cancel := l.step()
+	ctx, cancel := l.openingStep(problem.Group, kafka.Sorted(want))
 	defer cancel()
 	won, err := l.backend.membership.Claim(ctx, want)
 	for _, claim := range won {
@@ -87,7 +115,7 @@ func (l *loop) readOffsets() (map[kafka.TopicPartition]*opening, error) {
 	if len(unread) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := l.step()
+	ctx, cancel := l.openingStep(problem.Offsets, unread)
 	defer cancel()
 	stored := l.backend.store.Read(ctx, unread)
 	openings := map[kafka.TopicPartition]*opening{}
@@ -133,7 +161,7 @@ func (l *loop) searchByAge(openings map[kafka.TopicPartition]*opening) error {
 	if l.settings.ResetAge <= 0 || len(fresh) == 0 {
 		return nil
 	}
-	ctx, cancel := l.step()
+	ctx, cancel := l.openingStep(problem.Fetch, kafka.Sorted(fresh))
 	defer cancel()
 	offsets, err := l.offsetsAt(ctx, kafka.Sorted(fresh), max(time.Now().Add(-l.settings.ResetAge).UnixMilli(), 0))
 	var failed []kafka.TopicPartition
