@@ -188,7 +188,9 @@ func FuzzResponse(f *testing.F) {
 			return
 		}
 		want := kmsg.FetchResponse{Version: got.version}
-		if err := want.ReadFrom(body); err != nil {
+		if err := want.ReadFrom(body); err != nil && got.version >= versionFlexible {
+			return // kmsg also looks inside the tagged fields that we pass over
+		} else if err != nil {
 			t.Fatalf("accepted a response that kmsg refuses: %v", err)
 		}
 		for _, topic := range want.Topics {
@@ -200,6 +202,14 @@ func FuzzResponse(f *testing.F) {
 			t.Errorf("got %q, kmsg %q", mine, theirs)
 		}
 	})
+}
+
+func TestDivergingEpochThatIsCutShortIsRefused(t *testing.T) {
+	fields := []byte{1, 0, 4, 0, 0, 0, 7} // one field, with the tag 0, has an epoch but no offset
+	r := response{version: versionFlexible, in: bufio.NewReader(bytes.NewReader(fields)), left: len(fields)}
+	if r.tags(new(partitionHeader)); !errors.Is(r.err, errMalformed) {
+		t.Errorf("the error is %v", r.err)
+	}
 }
 
 func TestOneRefusalIsNoReasonToReset(t *testing.T) {

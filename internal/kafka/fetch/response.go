@@ -138,11 +138,11 @@ func (r *response) tags(h *partitionHeader) {
 	const divergingEpoch, itsSize = 0, 4 + 8
 	for n := r.uvarint(); n > 0 && r.err == nil; n-- {
 		tag, size := r.uvarint(), r.uvarint()
-		if h != nil && tag == divergingEpoch && size >= itsSize {
+		if h != nil && tag == divergingEpoch {
 			r.skip(4) // the epoch
 			h.divergesAt, size = r.int64(), size-itsSize
 		}
-		r.skip(size)
+		r.skip(size) // fails if the field was too short
 	}
 }
 
