@@ -154,7 +154,7 @@ func (s *scheduler) accept(req *request, pr *partitionRequest, c content) {
 	if p.request != req || s.dropped(p) || pr.check.HasEntry && !s.checked(req, p, pr, c) {
 		return
 	}
-	p.heard = s.now
+	p.heard = s.vouchedFor(req)
 	switch {
 	case len(c.chunk.Data) > 0:
 		s.deliver(p, pr, c)
@@ -354,7 +354,7 @@ func (s *scheduler) finish(req *request, r result) (hangUp bool) {
 		case p.request != req:
 		case c.role != catchUp:
 			if !r.refused() && !r.unanswered {
-				p.heard = s.now
+				p.heard = s.vouchedFor(req)
 			}
 			s.enter(p, caughtUp)
 		case r.refused():

@@ -138,3 +138,36 @@ func TestSmallerSetIsToldFromACompactedOne(t *testing.T) {
 		})
 	}
 }
+
+// The answer was true when the broker gave it, and was then held up on its way.
+func TestLateEmptyAnswerDoesNotVouchForTheLog(t *testing.T) {
+	inEras(t, []fakekafka.Era{fakekafka.Kafka08, fakekafka.Kafka11}, 1, 1, func(w *world) {
+		w.fill(first, 10)
+		f := w.follow(kafka.Position{})
+		f.expect(0)
+		time.Sleep(time.Minute)
+		var held atomic.Bool
+		replaced := make(chan struct{})
+		w.Intercept(func(_ context.Context, r fakekafka.Request) (kmsg.Response, error) {
+			req, ok := r.Body.(*kmsg.FetchRequest)
+			if !ok || held.Swap(true) {
+				return nil, nil
+			}
+			<-replaced
+			p := kmsg.NewFetchResponseTopicPartition()
+			p.HighWatermark = 10
+			return &kmsg.FetchResponse{Version: req.Version, Topics: []kmsg.FetchResponseTopic{
+				{Topic: first.Topic, Partitions: []kmsg.FetchResponseTopicPartition{p}},
+			}}, nil
+		})
+		eventually(w.t, "a poll", held.Load)
+		w.check(w.RecreateTopic(topic, 1))
+		time.Sleep(time.Second)
+		w.fill(first, 15)
+		close(replaced)
+		// An audit would find it too, but a handover may come first.
+		if read, _ := f.expect(0); read > 10+15 {
+			w.t.Errorf("%d messages were read: some of the new log before it was checked", read)
+		}
+	})
+}

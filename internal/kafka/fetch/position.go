@@ -71,7 +71,7 @@ type position struct {
 	epochFrom int64
 	// trail has earlier landmarks, oldest first, and sparser towards the past.
 	trail    []kafka.Landmark
-	heard    time.Time // the last answer for the partition
+	heard    time.Time // see vouchedFor
 	servedBy broker.Node
 	samples  int
 
@@ -137,11 +137,17 @@ func (p *partition) trustsEpoch() bool {
 	return p.namesTopic() && p.landmark.HasEntry && p.landmark.HasEpoch && !p.epochFailed && !p.newLife && !p.replaced
 }
 
+// vouchedFor returns until when an answer shows the log to have been the same. The
+// broker may have given it at once, and a stall or a freeze have held it up since.
+func (s *scheduler) vouchedFor(req *request) time.Time {
+	return req.started.Add(min(req.conn.fetcher.roundTrip, s.now.Sub(req.started)))
+}
+
 // gap reports whether the log could have been replaced unseen by the time of an answer.
 func (s *scheduler) gap(p *partition, at time.Time) bool {
 	limit := maxGap + p.fetcher.roundTrip
-	if s.opts.MinBytes > 1 { // every poll may take its whole wait
-		limit += s.opts.MaxWait
+	if s.opts.MinBytes > 1 { // this poll and the last may each have taken their whole wait
+		limit += 2 * s.opts.MaxWait
 	}
 	if p.fetcher.quota.throttles(s.now) { // every check would come out of the quota
 		limit += quotaWindow
