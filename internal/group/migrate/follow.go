@@ -69,7 +69,9 @@ func (m *Member) foundSeal() {
 	}
 	m.mu.Unlock()
 	m.reread.Send()
-	m.opts.Events.Wake()
+	if cutOff {
+		m.opts.Events.Wake()
+	}
 }
 
 // readMarker reads and watches the marker, and tells the loop of a change.

@@ -82,3 +82,17 @@ func TestWithdrawnMemberDoesNotComeBackToASideThatTheGroupHasLeft(t *testing.T) 
 		t.Error("it has registered during a switch")
 	}
 }
+
+// A round that finds the seal fails, and is tried again after a pause. A wake would cut that out.
+func TestSealWakesNobodyWhileTheMarkerIsUnchanged(t *testing.T) {
+	s := newScene(t)
+	s.must(s.server.Put(s.ID.Root(), nil))
+	wakes := 0
+	m, err := open(s.ctx, Options{Group: s.ID, Events: group.Events{Wake: func() { wakes++ }}},
+		func(Hooks) (Sides, error) { return Sides{ZooKeeper: &generousSide{session: s.ZK}}, nil })
+	s.must(err)
+	before := wakes
+	if m.foundSeal(); wakes != before {
+		t.Error("the member would ask the coordinator again at once")
+	}
+}
