@@ -39,7 +39,18 @@ func (c *Cluster) Groups(ctx context.Context) (map[string]string, error) {
 	return groups, Summary(errs)
 }
 
+// groupsOf waits for a broker that is loading its groups, but not for one that is down.
 func (c *Cluster) groupsOf(ctx context.Context, node Node) (groups map[string]string, err error) {
+	_ = c.persist(ctx, func(ctx context.Context) error {
+		if groups, err = c.listGroups(ctx, node); answered(err) {
+			return err
+		}
+		return nil
+	})
+	return groups, err
+}
+
+func (c *Cluster) listGroups(ctx context.Context, node Node) (groups map[string]string, err error) {
 	err = c.Call(ctx, node.Addr, func(conn *Conn) error {
 		resp, err := Send[*kmsg.ListGroupsResponse](conn, &kmsg.ListGroupsRequest{}, 1)
 		if err != nil {

@@ -156,6 +156,15 @@ func TestCloseEndsCalls(t *testing.T) {
 	})
 }
 
+func TestGroupsWaitsForACoordinatorThatIsLoading(t *testing.T) {
+	inBubble(t, fakekafka.Kafka11, 1, func(t *testing.T, w world) {
+		w.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.ListGroups}, Err: kerr.CoordinatorLoadInProgress, Count: 3})
+		if _, err := w.connect(broker.Options{Timeout: time.Minute}).Groups(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestCoordinatorLookup(t *testing.T) {
 	inBubble(t, fakekafka.Kafka11, 1, func(t *testing.T, w world) {
 		c := w.connect(broker.Options{Timeout: time.Hour})
