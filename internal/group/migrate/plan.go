@@ -56,10 +56,14 @@ func planCopy(m znodes.Marker, s stores) (toZooKeeper, toKafka positions) {
 		case znodes.KafkaStorage:
 			want, other = inKafka, inZooKeeper
 		}
-		// Where members wrote both stores, an offset without a landmark is of the same
-		// earlier topic as ZooKeeper's, and after the switch nothing would show that.
-		if !seal && (storage == znodes.DualStorage || s.sealed[tp]) && want.Landmark == (kafka.Landmark{}) && slices.Contains(s.outdated, tp) {
-			want = inZooKeeper
+		// Where members wrote both stores, an offset without a landmark is of the same log
+		// as ZooKeeper's, even if that lags, and after the switch nothing would show that.
+		if !seal && (storage == znodes.DualStorage || s.sealed[tp]) && want.Landmark == (kafka.Landmark{}) {
+			if slices.Contains(s.outdated, tp) {
+				want = inZooKeeper
+			} else if want.Offset != none {
+				want.Landmark = inZooKeeper.Landmark
+			}
 		}
 		if want.Landmark == (kafka.Landmark{}) && other.Offset == want.Offset {
 			want = other // a sealed entry has no room for a landmark, and JVM members write none

@@ -86,3 +86,18 @@ func TestCopiersThatDieChangeNothingAboutTheResult(t *testing.T) {
 		}
 	}
 }
+
+// After a rollback the seal takes the landmark's place in Kafka, and ZooKeeper may have missed the last commit.
+func TestSwitchKeepsTheLandmarkOfAnOffsetThatLags(t *testing.T) {
+	landmark := kafka.Landmark{HasEntry: true, Offset: 4, Checksum: 7}
+	for writes := range 3 {
+		s := storesWith(kafka.Position{Offset: 5, Landmark: landmark}, kafka.Position{Offset: 6})
+		s.sealed[onePartition] = true
+		m := znodes.Marker{Phase: znodes.CopyingToKafka, Storage: dualStorage}
+		s.copyOnce(m, writes)
+		s.copyOnce(m, 2)
+		if got := s.kafka.get(onePartition); got != (kafka.Position{Offset: 6, Landmark: landmark}) {
+			t.Errorf("after a copier that made %d writes: %+v", writes, got)
+		}
+	}
+}
