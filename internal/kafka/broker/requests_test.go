@@ -3,6 +3,8 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -225,5 +227,59 @@ func TestBrokerThatFailedIsAskedAgainWhileAnotherIsSilent(t *testing.T) {
 		w.Inject(fakekafka.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: 1})
 		_, err := w.connect(broker.Options{Timeout: time.Hour}, w.Addrs()[:2]...).Coordinator(testContext(t), broker.Group, "g")
 		check(t, err)
+	})
+}
+
+// forgettable is a connection that a firewall may forget: it then swallows what is written.
+type forgettable struct {
+	net.Conn
+	forgotten *atomic.Bool
+}
+
+func (c forgettable) Write(p []byte) (int, error) {
+	if c.forgotten.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func TestDeadConnectionsDelayOnlyOneCheckOfADeposedBroker(t *testing.T) {
+	inBubble(t, fakekafka.Kafka11, 2, func(t *testing.T, w world) {
+		var deposed atomic.Bool
+		successor := w.Addrs()[1]
+		dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := w.network.Dial(ctx, network, addr)
+			if err == nil && addr == successor && !deposed.Load() {
+				conn = forgettable{conn, &deposed}
+			}
+			return conn, err
+		}
+		c := broker.NewCluster(broker.Options{Dial: dial, SeedsAreLive: true}, func(context.Context) ([]string, error) {
+			if deposed.Load() {
+				return []string{successor}, nil
+			}
+			return w.Addrs()[:1], nil
+		})
+		defer c.Close()
+		// A call inside a call needs a second connection.
+		check(t, c.Call(t.Context(), successor, func(*broker.Conn) error {
+			return c.Call(t.Context(), successor, func(*broker.Conn) error { return nil })
+		}))
+		believed := func() bool {
+			leaders, err := c.Leaders(t.Context(), []string{"a"})
+			check(t, err)
+			return slices.ContainsFunc(slices.Collect(maps.Values(leaders)), func(n broker.Node) bool { return n.ID == 1 })
+		}
+		if !believed() {
+			t.Fatal("the first broker leads nothing")
+		}
+		check(t, w.DeposeBroker(1))
+		deposed.Store(true)
+		time.Sleep(6 * time.Second)
+		believed()
+		time.Sleep(6 * time.Second)
+		if believed() {
+			t.Error("the second check has failed too")
+		}
 	})
 }
