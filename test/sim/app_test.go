@@ -318,8 +318,11 @@ func (m *member) commitBatch(batch []stream.Message) {
 			return
 		}
 		if errors.Is(err, stream.ErrNotOwner) && len(batch) > 1 { // the others may have failed for another cause
-			for i := range batch {
-				m.commitBatch(batch[i : i+1])
+			for i, message := range batch {
+				// An earlier message's position would set its partition back.
+				if !slices.ContainsFunc(batch[i+1:], func(later stream.Message) bool { return later.Partition == message.Partition }) {
+					m.commitBatch(batch[i : i+1])
+				}
 			}
 		}
 		if errors.Is(err, stream.ErrNotOwner) {
