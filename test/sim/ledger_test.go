@@ -23,7 +23,8 @@ type ledger struct {
 	storage  znodes.Storage
 	phase    znodes.Phase
 	phaseAt  time.Time
-	protocol string // of the coordinator's last generation
+	protocol string                // of the coordinator's last generation
+	late     *fakekafka.Assignment // see opened
 
 	names                map[int64]string // members, by session
 	owners               map[int32]int64  // sessions, by partition
@@ -114,9 +115,29 @@ func (l *ledger) endOwner(p int32, c fakezk.Change) {
 func (l *ledger) assigned(a fakekafka.Assignment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.phase != znodes.InKafka && l.phase != znodes.LeavingKafka {
-		return // it gives no right to read
+	l.late = nil
+	switch l.phase {
+	case znodes.InKafka, znodes.LeavingKafka:
+		l.enter(a)
+	case znodes.CopyingToZooKeeper:
+		l.late = &a
+	default: // it gives no right to read
 	}
+}
+
+// opened counts an assignment that came in a rollback's copy, once it is used. A
+// member that is cut off from ZooKeeper may read until the offsets are sealed, and
+// they cannot be while it is in the group.
+func (l *ledger) opened() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.late != nil && l.phase == znodes.CopyingToZooKeeper {
+		l.enter(*l.late)
+	}
+	l.late = nil
+}
+
+func (l *ledger) enter(a fakekafka.Assignment) {
 	l.protocol = a.Protocol
 	given := map[int32]fakekafka.Member{}
 	for _, m := range a.Members {

@@ -245,6 +245,7 @@ func (m *member) startAt(context.Context, []stream.TopicPartition) (stream.Offse
 }
 
 func (m *member) onAssigned(_ context.Context, partitions []stream.TopicPartition) {
+	m.w.ledger.opened()
 	m.journalAll(history.Assigned, partitions)
 	m.callbacks.pass()
 }
