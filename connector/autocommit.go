@@ -51,6 +51,12 @@ func (w *committer) last(ctx context.Context, partitions []*owned) error {
 	return w.inTurn(ctx, func(ctx context.Context) error {
 		refused := refusals{}
 		w.lookUpEnds(ctx, partitions, refused)
+		for _, o := range partitions {
+			// The application has been told of a handover, not of a loss.
+			if point, _ := o.Done(); o.Claim().Lost() && point.Offset >= 0 && point != o.committed {
+				refused[o.name()] = errForfeited
+			}
+		}
 		return w.automatic(ctx, partitions, everyChange, refused)
 	})
 }

@@ -242,3 +242,16 @@ func TestReplacedLogIsToldWithBothOffsets(t *testing.T) {
 		t.Errorf("no jump from 2 to 0 is in %v", recorded(a, &a.errs))
 	})
 }
+
+func TestLastCommitThatComesTooLateIsNoSuccess(t *testing.T) {
+	simulate(t, 1, func(_ *testing.T, b *bench) {
+		b.fill(3)
+		a := b.configure("a", "auto.commit.interval.ms=3600000")
+		a.cfg.OnRevoked = func(context.Context, []stream.TopicPartition) {
+			b.ExpireSession(a.cfg)
+			time.Sleep(5 * time.Second)
+		}
+		a.start(1).read().waitHandled(3)
+		b.wantError(a.Shutdown(b.ctx), stream.ErrNotOwner)
+	})
+}
