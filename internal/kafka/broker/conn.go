@@ -57,12 +57,20 @@ func (c *Cluster) call(ctx context.Context, addr string, wait time.Duration, fn 
 }
 
 // lend is call for a lookup, which is no progress: every retry repeats it.
-func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn func(*Conn) error) error {
+func (c *Cluster) lend(ctx context.Context, addr string, wait time.Duration, fn func(*Conn) error) (err error) {
 	ctx, cancel := c.bound(ctx, c.opts.Timeout+wait)
 	defer cancel()
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	defer func() {
+		if Transient(err) && !answered(err) && !errors.Is(err, context.Canceled) {
+			// Whatever has silenced this connection has probably done so to the idle ones.
+			for conn := c.takeIdle(addr); conn != nil; conn = c.takeIdle(addr) {
+				conn.close()
+			}
+		}
+	}()
 	if conn := c.takeIdle(addr); conn != nil {
 		if err := c.use(ctx, conn, fn); !broken(err) || ctx.Err() != nil {
 			return err

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
@@ -79,19 +78,8 @@ func (c *Cluster) TryCoordinator(ctx context.Context, group string, wait time.Du
 		c.mu.Lock()
 		delete(c.coordinators, key)
 		c.mu.Unlock()
-		c.dropIdleAfter(err, node.Addr)
 	}
 	return err
-}
-
-// dropIdleAfter closes the idle connections to a broker if err says that one has
-// gone unanswered. Whatever has silenced it has probably done so to the others.
-func (c *Cluster) dropIdleAfter(err error, addr string) {
-	if err != nil && !answered(err) && !errors.Is(err, context.Canceled) {
-		for conn := c.takeIdle(addr); conn != nil; conn = c.takeIdle(addr) {
-			conn.close()
-		}
-	}
 }
 
 // whileCoordinator returns a context that ends once another broker has taken

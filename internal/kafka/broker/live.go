@@ -100,12 +100,10 @@ func (c *Cluster) compare(first opinion, topics []string, turn int) opinion {
 	ctx, cancel := c.bound(c.ctx, checkPatience)
 	defer cancel()
 	var second opinion
-	addr := others[turn%len(others)]
-	err := c.lend(ctx, addr, 0, func(conn *Conn) (err error) {
+	err := c.lend(ctx, others[turn%len(others)], 0, func(conn *Conn) (err error) {
 		second, err = readMetadata(conn, topics)
 		return err
 	})
-	c.dropIdleAfter(err, addr)
 	if err == nil && (unregistered || second.overrules(first)) {
 		return second
 	}
