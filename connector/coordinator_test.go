@@ -28,6 +28,21 @@ type coordinated struct {
 	handled, revoked atomic.Int32
 }
 
+// startBroker starts one broker in memory, with the topic "orders".
+func startBroker(t *testing.T, partitions int) (*fakekafka.Cluster, *memnet.Network) {
+	t.Helper()
+	network := memnet.New()
+	fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Era: fakekafka.Kafka39, Listen: network.Listen})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(fake.Close)
+	if err := fake.CreateTopic("orders", partitions); err != nil {
+		t.Fatal(err)
+	}
+	return fake, network
+}
+
 func startCoordinated(t *testing.T, cfg *connector.Config, properties ...string) *coordinated {
 	t.Helper()
 	for _, property := range properties {
@@ -166,15 +181,7 @@ func TestStreamCreationOutlastsTroubleInFindingTheStart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				network := memnet.New()
-				fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Era: fakekafka.Kafka39, Listen: network.Listen})
-				if err != nil {
-					t.Fatal(err)
-				}
-				t.Cleanup(fake.Close)
-				if err := fake.CreateTopic("orders", 2); err != nil {
-					t.Fatal(err)
-				}
+				fake, network := startBroker(t, 2)
 				start := func() *coordinated {
 					cfg := connector.NewConfig("", "g")
 					cfg.Dial = network.Dial
@@ -202,15 +209,7 @@ func TestStreamCreationOutlastsTroubleInFindingTheStart(t *testing.T) {
 // The wait may follow a dead owner's session, so it cannot go unlisted until it times out.
 func TestSilentOffsetStoreIsListedBeforeTheReadTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		network := memnet.New()
-		fake, err := fakekafka.StartWith(nil, fakekafka.Options{Brokers: 1, Era: fakekafka.Kafka39, Listen: network.Listen})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(fake.Close)
-		if err := fake.CreateTopic("orders", 1); err != nil {
-			t.Fatal(err)
-		}
+		fake, network := startBroker(t, 1)
 		cfg := connector.NewConfig("", "g")
 		cfg.Dial = network.Dial
 		m := startCoordinated(t, cfg, "bootstrap.servers="+fake.Addrs()[0], "metadata.max.age.ms=1000", "heartbeat.interval.ms=100")
